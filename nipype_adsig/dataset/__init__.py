@@ -1,0 +1,1 @@
+"""Finding scans, reading labels and naming derivatives."""

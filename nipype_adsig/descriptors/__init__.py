@@ -1,0 +1,1 @@
+"""Local image descriptors of one scan's region."""

@@ -1,0 +1,24 @@
+"""The failures that a user is told about in one line, without a traceback."""
+
+
+class InputError(Exception):
+    """The input as a whole is refused. The message names the file or option, and the cause."""
+
+
+class UnusableScanError(Exception):
+    """One scan is unusable in itself: it is excluded and the work goes on.
+
+    ``kind`` is ``unreadable``, ``gradients``, ``coverage`` or ``quality``.
+    """
+
+    def __init__(self, kind: str, reason: str) -> None:
+        super().__init__(kind, reason)
+        self.kind = kind
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class JobError(Exception):
+    """A job failed or was killed; running the same command again resumes."""

@@ -1,0 +1,1 @@
+"""Running a workflow safely on nipype's plugins."""

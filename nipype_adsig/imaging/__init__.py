@@ -1,0 +1,1 @@
+"""Images in, images out: loading, masks, motion, tensors, registration, regions and quality."""

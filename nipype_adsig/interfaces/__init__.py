@@ -1,0 +1,1 @@
+"""Thin nipype wrappers over the package's plain functions."""

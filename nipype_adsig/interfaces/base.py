@@ -1,0 +1,42 @@
+"""What every interface of this package shares."""
+
+import os
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from nipype.interfaces.base import BaseInterfaceInputSpec, SimpleInterface, traits
+
+from nipype_adsig import __version__
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.files import write_json
+
+UNUSABLE_FILE = "unusable.json"
+
+
+class InputSpec(BaseInterfaceInputSpec):
+    package_version = traits.Str(
+        __version__, usedefault=True, desc="part of nipype's cache key, which does not see changed code"
+    )
+
+
+class Interface(SimpleInterface):
+    """Subclasses give ``_compute``, which writes under ``folder`` and returns the outputs by name."""
+
+    def __init__(self, **inputs: Any) -> None:
+        # nipype calls home when an interface is built; ours must not, nor change the host's settings.
+        with patch.dict(os.environ, NIPYPE_NO_ET="1"):
+            super().__init__(**inputs)
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _run_interface(self, runtime: Any) -> Any:
+        folder = Path(runtime.cwd)
+        try:
+            self._results.update(self._compute(folder))
+        except UnusableScanError as error:
+            # nipype flattens an exception into text, so the cause is left where the scan's job finds it.
+            write_json(folder / UNUSABLE_FILE, {"kind": error.kind, "reason": error.reason})
+            raise
+        return runtime

@@ -1,0 +1,1 @@
+"""Estimators, nested evaluation, metrics and model files."""

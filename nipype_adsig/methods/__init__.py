@@ -1,0 +1,1 @@
+"""The classification methods: each is an extractor plus an estimator."""

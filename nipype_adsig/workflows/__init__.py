@@ -1,0 +1,1 @@
+"""The ``init_*_wf`` workflow factories."""
