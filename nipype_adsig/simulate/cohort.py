@@ -1,0 +1,202 @@
+"""Writing a phantom cohort as a raw BIDS dataset."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from nipype_adsig import __version__
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import StrPath, write_json, write_text
+from nipype_adsig.imaging.images import save_image
+from nipype_adsig.simulate.acquisition import Scan
+from nipype_adsig.simulate.anatomy import FOCUS_MNI
+from nipype_adsig.simulate.dwi import render_dwi
+from nipype_adsig.simulate.people import Person, draw_people
+from nipype_adsig.simulate.t1w import render_t1w
+
+GENERATOR = "nipype_adsig.simulate"
+TRUTH_FOLDER = Path("derivatives", "truth")
+# BIDS suffix -> its folder and its renderer.
+MODALITIES: dict[str, tuple[str, Callable[[Person], Scan]]] = {
+    "dwi": ("dwi", render_dwi),
+    "T1w": ("anat", render_t1w),
+}
+MOST_PARTICIPANTS = 9999
+# What an atomic write leaves behind when it is killed.
+PARTIAL_FILES = ".partial-*"
+README = """Synthetic phantom cohort, made from the MNI152 template and the Harvard-Oxford atlas.
+No scan here is of a real person, and no result on it says anything about patients.
+The true regions are in derivatives/truth.
+"""
+COLUMNS = {
+    "diagnosis": {"Description": "Simulated class: CN, MCI or AD"},
+    "age": {"Description": "Simulated age", "Units": "year"},
+    "sex": {"Description": "Simulated sex", "Levels": {"F": "female", "M": "male"}},
+    "education": {"Description": "Simulated length of education", "Units": "year"},
+    "mmse": {"Description": "Simulated Mini-Mental State Examination score, 0 to 30"},
+    "site": {"Description": "Simulated scanning site"},
+}
+
+
+def simulate_cohort(
+    folder: StrPath,
+    participants: int = 36,
+    modalities: Sequence[str] = ("dwi",),
+    effect: float = 1.0,
+    sites: int = 1,
+    seed: int = 0,
+    site_bias: float = 0.0,
+    nprocs: int = 1,
+    progress: Callable[[], object] | None = None,
+) -> Path:
+    """Write a synthetic cohort, or finish one that was begun with the same settings.
+
+    Parameters
+    ----------
+    folder
+        Where the dataset goes. It must be new, empty, or hold this same simulation.
+    participants
+        How many people, split equally between CN, MCI and AD.
+    modalities
+        Any of ``dwi`` and ``T1w``.
+    effect
+        The size of the difference between classes. At 0 there is none.
+    sites
+        How many scanners.
+    seed
+        Decides the people, and is part of their ids.
+    site_bias
+        From 0 to 1: the share of people whose site follows from their diagnosis.
+    nprocs
+        How many people are made at once. The files do not depend on it.
+    progress
+        Called without arguments once for each finished person.
+
+    Returns
+    -------
+    The dataset's folder.
+    """
+    folder = Path(folder)
+    modalities = sorted(set(modalities))
+    _check_settings(participants, modalities, effect, sites, seed, site_bias)
+    settings = {
+        "participants": participants,
+        "modalities": modalities,
+        "effect": float(effect),
+        "sites": sites,
+        "seed": seed,
+        "site_bias": float(site_bias),
+    }
+    people = draw_people(participants, effect, sites, seed, site_bias)
+    try:
+        _claim(folder, _description("raw", "Synthetic phantom cohort", Settings=settings))
+    except OSError as error:
+        raise InputError(f"{folder} cannot hold a simulation: {error.strerror}") from error
+
+    write_person = partial(_write_person, folder, modalities)
+    # The first person is made alone, and fills the caches that the threads then share.
+    with threadpool_limits(1), ThreadPoolExecutor(nprocs) as pool:
+        for batch in (people[:1], people[1:]):
+            for _ in pool.map(write_person, batch):
+                if progress:
+                    progress()
+    _write_tables(folder, people)
+    return folder
+
+
+def _check_settings(
+    participants: int, modalities: list[str], effect: float, sites: int, seed: int, site_bias: float
+) -> None:
+    rules = [
+        (
+            1 <= participants <= MOST_PARTICIPANTS,
+            f"participants must be 1 to {MOST_PARTICIPANTS}",
+            participants,
+        ),
+        (
+            modalities and set(modalities) <= set(MODALITIES),
+            f"modalities must be among {', '.join(MODALITIES)}",
+            modalities,
+        ),
+        (0 <= effect < math.inf, "effect must be 0 or more", effect),
+        (1 <= sites <= participants, "sites must be from 1 to the number of participants", sites),
+        (seed >= 0, "seed must be 0 or more", seed),
+        (0 <= site_bias <= 1, "site bias must be from 0 to 1", site_bias),
+        (site_bias == 0 or sites > 1, "a site bias needs 2 sites or more", sites),
+    ]
+    for holds, rule, value in rules:
+        if not holds:
+            raise InputError(f"Cannot simulate: {rule}, not {value}")
+
+
+def _description(dataset_type: str, name: str, **generator: Any) -> dict[str, Any]:
+    return {
+        "Name": name,
+        "BIDSVersion": "1.9.0",
+        "DatasetType": dataset_type,
+        "GeneratedBy": [{"Name": GENERATOR, "Version": __version__, **generator}],
+    }
+
+
+def _claim(folder: Path, description: dict[str, Any]) -> None:
+    """Mark the folder as this simulation's before anything else is written, so that a rerun knows it."""
+    file = folder / "dataset_description.json"
+    text = json.dumps(description, indent=2) + "\n"
+    begun = file.is_file() and file.read_bytes() == text.encode()
+    if not begun and folder.exists() and any(not path.match(PARTIAL_FILES) for path in folder.iterdir()):
+        raise InputError(
+            f"{folder} is not empty and holds no simulation with these settings: name a new folder"
+        )
+    for leftover in folder.rglob(PARTIAL_FILES):
+        leftover.unlink()
+    if not begun:
+        write_text(file, text)
+
+
+def _write_person(folder: Path, modalities: list[str], person: Person) -> None:
+    name = person.participant_id
+    for suffix in modalities:
+        datatype, render = MODALITIES[suffix]
+        stem = folder / name / datatype / f"{name}_{suffix}"
+        if stem.with_suffix(".nii.gz").exists():
+            continue
+        scan = render(person)
+        save_image(scan.regions, folder / TRUTH_FOLDER / name / datatype / f"{name}_desc-roi_dseg.nii.gz")
+        write_json(stem.with_suffix(".json"), scan.sidecar)
+        for extension, text in scan.tables.items():
+            write_text(stem.with_suffix(extension), text)
+        # Last, so that an image vouches for the files that belong to it.
+        save_image(scan.image, stem.with_suffix(".nii.gz"))
+
+
+def _write_tables(folder: Path, people: list[Person]) -> None:
+    """Write the files that are missing; participants.tsv comes last and marks a finished cohort."""
+    truth = _description("derivative", "True regions of a synthetic phantom cohort", FocusMNI=FOCUS_MNI)
+    files = {
+        TRUTH_FOLDER / "dataset_description.json": json.dumps(truth, indent=2) + "\n",
+        TRUTH_FOLDER / "severity.tsv": _tsv(
+            ["participant_id", "severity"], [[p.participant_id, f"{p.severity:.4f}"] for p in people]
+        ),
+        Path("README"): README,
+        Path("participants.json"): json.dumps(COLUMNS, indent=2) + "\n",
+        Path("participants.tsv"): _tsv(
+            ["participant_id", *COLUMNS],
+            [
+                [p.participant_id, p.diagnosis, p.age, p.sex, p.education, p.mmse, f"site{p.site}"]
+                for p in people
+            ],
+        ),
+    }
+    for name, text in files.items():
+        if not (folder / name).exists():
+            write_text(folder / name, text)
+
+
+def _tsv(header: list[str], rows: list[list[object]]) -> str:
+    return "".join("\t".join(map(str, row)) + "\n" for row in [header, *rows])
