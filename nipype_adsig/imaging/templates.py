@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
 # FreeSurfer's label number -> volume of the probabilistic atlas.
 ATLAS_VOLUMES = {17: 102, 18: 103, 53: 110, 54: 111}
@@ -48,3 +49,13 @@ def load_atlas() -> dict[int, nib.Nifti1Image]:
         probability[crop] = atlas.dataobj[..., volume] / 100
         probabilities[label] = nib.Nifti1Image(probability, template.affine)
     return probabilities
+
+
+@cache
+def load_brain_mask() -> nib.Nifti1Image:
+    """The template's brain with its ventricles and cisterns, parts of which are stored as zero."""
+    template = load_template()
+    padded = np.pad(np.asarray(template.dataobj) > 0, 3)
+    closed = ndimage.minimum_filter(ndimage.maximum_filter(padded, 5), 5)
+    outside = ndimage.label(~closed)[0] == 1
+    return nib.Nifti1Image((~outside)[3:-3, 3:-3, 3:-3].astype(np.uint8), template.affine)

@@ -1,0 +1,107 @@
+"""Affine registration on a few thousand points, quick enough to run from many starts.
+
+The fit is the multiple correlation between the image at the moved points and a ``basis``: columns
+that say what the image should look like there, up to a linear mix. One column gives plain
+correlation; more allow for a bias field or for another contrast.
+"""
+
+from typing import Literal
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import linalg, optimize
+
+from nipype_adsig.imaging.grids import Grid, values
+
+Model = Literal["shift", "rigid", "affine"]
+FEWEST_POINTS = 100
+
+
+def register_points(
+    image: nib.Nifti1Image,
+    points: np.ndarray,
+    basis: np.ndarray,
+    start: np.ndarray,
+    model: Model = "affine",
+    stiffness: float = 0.0,
+    iterations: int = 30,
+) -> tuple[np.ndarray, float]:
+    """Refine ``start``, the matrix that takes ``points`` into ``image``; return it and its fit (0 to 1).
+
+    ``stiffness`` weighs the squared stretch and shear, relative to ``start``, against the squared fit.
+    """
+    inside = Grid.of(image).contains(apply_affine(start, points))
+    if inside.sum() < FEWEST_POINTS:
+        return start, 0.0
+    centre = points[inside].mean(axis=0)
+    offsets = np.column_stack([points[inside] - centre, np.ones(inside.sum())])
+    expected = linalg.orth((basis[inside] - basis[inside].mean(axis=0)).reshape(len(offsets), -1))
+    from_centre = nib.affines.from_matvec(np.eye(3), centre)
+    to_index = (np.linalg.solve(image.affine, start) @ from_centre)[:3]
+    data = np.ascontiguousarray(values(image))
+    directions = _directions(model, radius=float(np.sqrt(np.mean(offsets[:, :3] ** 2))))
+
+    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        change = np.tensordot(parameters, directions, 1)
+        found, slopes = _interpolate(data, (to_index + to_index[:, :3] @ change) @ offsets.T)
+        found -= found.mean()
+        total = found @ found
+        if total <= 0:
+            return 1.0, np.zeros_like(parameters)
+        explained = expected @ (found @ expected)
+        share = found @ explained / total
+        pull = 2 * (share * found - explained) / total
+        gradient = to_index[:, :3].T @ ((slopes * pull) @ offsets)
+        strain = (change[:, :3] + change[:, :3].T) / 2
+        gradient[:, :3] += 2 * stiffness * strain
+        return 1 - share + stiffness * np.sum(strain**2), np.tensordot(directions, gradient, 2)
+
+    options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-6, "gtol": 1e-5}
+    best = optimize.minimize(cost, np.zeros(len(directions)), jac=True, method="L-BFGS-B", options=options)
+    step = np.eye(4)
+    step[:3] += np.tensordot(best.x, directions, 1)
+    if model == "rigid":
+        step[:3, :3] = linalg.polar(step[:3, :3])[0]
+    return start @ from_centre @ step @ np.linalg.inv(from_centre), float(np.sqrt(max(1 - best.fun, 0)))
+
+
+def _directions(model: Model, radius: float) -> np.ndarray:
+    """Changes to the top three rows of the matrix, each of which moves the points by about 1 mm."""
+    entries = np.eye(12).reshape(3, 4, 3, 4)
+    shifts = entries[:, 3]
+    if model == "shift":
+        return shifts
+    if model == "rigid":
+        linear = np.array([entries[i, j] - entries[j, i] for i, j in ((0, 1), (0, 2), (1, 2))])
+    else:
+        linear = entries[:, :3].reshape(9, 3, 4)
+    return np.concatenate([shifts, linear / radius])
+
+
+def _interpolate(data: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Trilinear values and their exact slopes, which scipy does not give, from one look-up."""
+    last = np.array(data.shape)[:, None] - 1
+    clipped = np.clip(index, 0, last)
+    corner = np.minimum(clipped.astype(np.intp), np.maximum(last - 1, 0))
+    x, y, z = (clipped - corner).astype(np.float32)
+    strides = np.array([data.shape[1] * data.shape[2], data.shape[2], 1])
+    first = corner[0] * strides[0] + corner[1] * strides[1] + corner[2]
+    cube = data.ravel().take(np.tensordot(strides, np.indices((2, 2, 2)), 1)[..., None] + first, mode="clip")
+    along_x = cube[1] - cube[0]
+    face = cube[0] + x * along_x
+    along_y = face[1] - face[0]
+    edge = face[0] + y * along_y
+    along_z = edge[1] - edge[0]
+    along_x = along_x[0] + y * (along_x[1] - along_x[0])
+    slopes = np.array(
+        [along_x[0] + z * (along_x[1] - along_x[0]), along_y[0] + z * (along_y[1] - along_y[0]), along_z]
+    )
+    return (edge[0] + z * along_z).astype(float), slopes * (clipped == index)
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's r, or zero where either side is flat."""
+    if len(first) < 2 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1])

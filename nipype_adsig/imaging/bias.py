@@ -1,0 +1,25 @@
+"""Bias-field correction, by N4."""
+
+import nibabel as nib
+import numpy as np
+import SimpleITK as sitk
+
+from nipype_adsig.imaging.grids import Grid, resample, shrink, values
+
+
+def correct_bias(image: nib.Nifti1Image, brain: nib.Nifti1Image) -> nib.Nifti1Image:
+    """Divide the whole image by a field fitted inside ``brain``, a mask on any grid."""
+    small = shrink(image, 5.0)
+    inside = (resample(brain, Grid.of(small)) > 0.9) & (values(small) > 0)
+    if inside.sum() < 100:
+        return image
+    # CSF and partial volumes would be taken for a dip in the field.
+    inside &= values(small) > 0.6 * np.median(values(small)[inside])
+    intensities = sitk.GetImageFromArray(values(small))
+    n4 = sitk.N4BiasFieldCorrectionImageFilter()
+    n4.SetNumberOfThreads(1)
+    n4.SetMaximumNumberOfIterations([15, 15, 10])
+    n4.Execute(intensities, sitk.GetImageFromArray(inside.astype(np.uint8)))
+    log_field = sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(intensities))
+    field = Grid.of(small).image(np.exp(log_field - np.median(log_field[inside])))
+    return Grid.of(image).image(values(image) / resample(field, Grid.of(image), mode="nearest"))

@@ -1,0 +1,92 @@
+"""Reading b-values and b-vectors as people save them, and choosing the volumes for a tensor."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.files import StrPath
+
+B0_LIMIT = 50.0
+# Above this, in s/mm2, the signal no longer falls as a tensor's does, and MD comes out too low.
+LOW_SHELL_LIMIT = 1300.0
+SHELL_WIDTH = 100.0
+
+
+class Gradients(NamedTuple):
+    """b-values in s/mm2, and a unit vector a row (zero for b0) in FSL's convention."""
+
+    bvals: np.ndarray
+    bvecs: np.ndarray
+
+    @property
+    def weighted(self) -> np.ndarray:
+        return self.bvals > B0_LIMIT
+
+
+def read_gradients(bval_file: StrPath, bvec_file: StrPath, volumes: int) -> Gradients:
+    """Accepts rows or columns, small b-values for b0, NaN vectors for b0, and vectors of any length."""
+    bval_name, bvec_name = Path(bval_file).name, Path(bvec_file).name
+    bvals, bvecs = _read_numbers(bval_file).ravel(), _read_numbers(bvec_file)
+    if len(bvals) != volumes:
+        raise _refusal(f"{bval_name} has {len(bvals)} b-values for {volumes} volumes")
+    if not np.all(np.isfinite(bvals) & (bvals >= 0)):
+        raise _refusal(f"{bval_name} has a b-value that is negative or not a number")
+    if bvecs.shape == (3, volumes):
+        bvecs = bvecs.T
+    if bvecs.shape != (volumes, 3):
+        raise _refusal(f"{bvec_name} has {bvecs.shape[0]} x {bvecs.shape[1]} numbers for {volumes} volumes")
+    lengths = np.linalg.norm(bvecs, axis=1)
+    directed = np.isfinite(lengths) & (lengths > 1e-3) & (bvals > B0_LIMIT)
+    units = np.zeros_like(bvecs)
+    units[directed] = bvecs[directed] / lengths[directed, None]
+    gradients = Gradients(np.where(bvals > B0_LIMIT, bvals, 0.0), units)
+    if gradients.weighted.all():
+        raise _refusal(f"{bval_name} has no b0 volume (b of {B0_LIMIT:.0f} or less)")
+    if not gradients.weighted.any() or gradients.bvals.max() > 100_000:
+        raise _refusal(f"{bval_name} has no diffusion-weighted volume with b in s/mm2")
+    if not _determines_tensor(units):
+        raise _refusal(f"{bvec_name} has fewer than the six independent directions that a tensor needs")
+    return gradients
+
+
+def tensor_volumes(gradients: Gradients) -> np.ndarray:
+    """Which volumes to fit: b0 and the low shells, or as few higher shells as a tensor needs.
+
+    A weighted volume with no direction, such as a scanner's trace image, is left out.
+    """
+    bvals, bvecs = gradients
+    usable = bvecs.any(axis=1)
+    limits = np.maximum(np.unique(bvals[usable]) + SHELL_WIDTH, LOW_SHELL_LIMIT)
+    limit = next(limit for limit in limits if _determines_tensor(bvecs[bvals <= limit]))
+    return ~gradients.weighted | (usable & (bvals <= limit))
+
+
+def to_world(bvecs: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """FSL's vectors follow the voxel axes, with the first one reversed if those are right-handed."""
+    axes = affine[:3, :3] / voxel_sizes(affine)
+    if np.linalg.det(axes) > 0:
+        axes = axes * [-1, 1, 1]
+    world = bvecs @ axes.T
+    return world / np.maximum(np.linalg.norm(world, axis=1, keepdims=True), 1e-12)
+
+
+def _determines_tensor(bvecs: np.ndarray) -> bool:
+    products = (bvecs[:, :, None] * bvecs[:, None, :]).reshape(-1, 9)
+    return bool(np.linalg.matrix_rank(products, tol=0.02) == 6)
+
+
+def _read_numbers(path: StrPath) -> np.ndarray:
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").replace(",", " ").splitlines()
+        return np.array([line.split() for line in lines if line.strip()], dtype=float, ndmin=2)
+    except OSError as error:
+        raise _refusal(f"{Path(path).name} cannot be read ({error.strerror})") from error
+    except ValueError as error:
+        raise _refusal(f"{Path(path).name} is not a table of numbers with rows of one length") from error
+
+
+def _refusal(reason: str) -> UnusableScanError:
+    return UnusableScanError("gradients", reason)

@@ -1,0 +1,88 @@
+"""Head motion and eddy currents: one affine matrix a volume, and b-vectors turned to match."""
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy import linalg, ndimage
+
+from nipype_adsig.imaging.affine import Model, register_points
+from nipype_adsig.imaging.gradients import Gradients
+from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
+
+POINTS = 12_000
+
+
+def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray) -> np.ndarray:
+    """For each volume, the matrix from RAS mm of the first b0 to its own. ``gradients`` are in RAS.
+
+    Weighted volumes are first aligned with each other, since they look alike, then together to the b0.
+    """
+    grid = Grid.of(series)
+    volumes = [
+        smooth(shrink(grid.image(values(series)[..., index]), 2.0), 1.5) for index in range(series.shape[3])
+    ]
+    points = _spread_points(grid, mask)
+    plain, weighted = np.flatnonzero(~gradients.weighted), np.flatnonzero(gradients.weighted)
+    matrices = np.tile(np.eye(4), (len(volumes), 1, 1))
+
+    def aligned(indices: np.ndarray) -> np.ndarray:
+        return np.array([sample(volumes[i], apply_affine(matrices[i], points)) for i in indices])
+
+    def align(index: int, basis: np.ndarray, model: Model, step: int = 1) -> None:
+        matrices[index] = register_points(
+            volumes[index], points[::step], basis[::step], matrices[index], model
+        )[0]
+
+    b0 = aligned(plain[:1])[0]
+    for index in plain[1:]:
+        align(index, b0, "rigid")
+    from_b0 = _intensity_bins(b0)
+    for index in weighted:
+        align(index, from_b0, "rigid", step=4)
+    mean = aligned(weighted).mean(axis=0)
+    for index in weighted:
+        align(index, mean, "affine", step=3)
+    found = aligned(weighted)
+    predicted = _prediction_weights(gradients.bvecs[weighted]) @ found
+    for index, prediction in zip(weighted, predicted, strict=True):
+        align(index, np.column_stack([found.mean(axis=0), prediction]), "affine")
+    small = Grid.of(volumes[0])
+    average = np.mean([resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in weighted], 0)
+    matrices[weighted] = (
+        matrices[weighted] @ register_points(small.image(average), points, from_b0, np.eye(4))[0]
+    )
+    return matrices
+
+
+def undo_motion(series: nib.Nifti1Image, matrices: np.ndarray) -> None:
+    """Resample each volume of ``series`` in place."""
+    grid, data = Grid.of(series), values(series)
+    for index, matrix in enumerate(matrices):
+        data[..., index] = resample(grid.image(data[..., index].copy()), grid.moved(matrix), mode="nearest")
+
+
+def rotate_bvecs(bvecs: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Each RAS gradient as the head felt it: turned back by the rotation in its volume's matrix."""
+    return np.array([linalg.polar(m[:3, :3])[0].T @ bvec for bvec, m in zip(bvecs, matrices, strict=True)])
+
+
+def _spread_points(grid: Grid, mask: np.ndarray) -> np.ndarray:
+    """Random points in and around the brain, away from the first and last slices."""
+    around = ndimage.maximum_filter(mask, 2 * np.ceil(5 / voxel_sizes(grid.affine)).astype(int) + 1)
+    inner = np.zeros_like(around)
+    inner[1:-1, 1:-1, 1:-1] = True
+    random = np.random.default_rng(0)
+    voxels = random.choice(np.argwhere(around & inner), POINTS)
+    return apply_affine(grid.affine, voxels + random.uniform(-0.5, 0.5, voxels.shape))
+
+
+def _intensity_bins(intensities: np.ndarray) -> np.ndarray:
+    """A basis for any piecewise linear function of the intensities, and so for another contrast."""
+    knots = np.linspace(*np.percentile(intensities, [1, 99]), 12)
+    return np.column_stack([np.interp(intensities, knots, peak) for peak in np.eye(len(knots))])
+
+
+def _prediction_weights(bvecs: np.ndarray) -> np.ndarray:
+    """Row i predicts volume i from the others, by ridge regression on a tensor's angular terms."""
+    precision = np.linalg.inv(10 + (bvecs @ bvecs.T) ** 2 + 0.1 * np.eye(len(bvecs)))
+    return np.eye(len(bvecs)) - precision / np.diag(precision)[:, None]

@@ -1,0 +1,108 @@
+"""Finding the brain in a T1-like image: the affine matrix from the template to the scan.
+
+No brain extraction comes first. Only points in and just around the template's brain are compared,
+so neck, face and scalp do not count, and every position is tried, so no centre of mass is needed.
+"""
+
+from functools import cache
+from itertools import product
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import fft, ndimage
+from scipy.spatial.transform import Rotation
+
+from nipype_adsig.imaging.affine import correlation, register_points
+from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
+from nipype_adsig.imaging.templates import load_template
+
+BRAIN_CENTRE = np.array([0.0, -20.0, 8.0])
+# The template is larger than most heads.
+TYPICAL_SCALE = 0.9
+SEARCH_MM = 8.0
+# Pitch, roll and yaw in degrees.
+USUAL_TURNS = tuple(product(range(-45, 46, 15), (-20, 0, 20), (-20, 0, 20)))
+WIDE_TURNS = tuple(product(range(-90, 91, 15), range(-45, 46, 15), range(-45, 46, 15)))
+
+
+def find_brain(image: nib.Nifti1Image, wide: bool = False) -> np.ndarray:
+    """The matrix from template to scan; ``wide`` tries more poses, and takes ten times as long."""
+    coarse = _texture(shrink(image, 4.0), 3.0)
+    starts = _search(coarse, WIDE_TURNS if wide else USUAL_TURNS)[: 24 if wide else 5]
+    points, expected = _template_points(8.0, 3.0)
+    fits = [register_points(coarse, points, expected, start, stiffness=0.5) for start in starts]
+    # A pose that hangs out of the image is judged on fewer points, and must not win by that.
+    seen = [Grid.of(image).contains(apply_affine(matrix, points)).mean() for matrix, _ in fits]
+    best = int(np.argmax([fit * np.sqrt(share) for (_, fit), share in zip(fits, seen, strict=True)]))
+    return refine_pose(image, fits[best][0])
+
+
+def refine_pose(image: nib.Nifti1Image, start: np.ndarray) -> np.ndarray:
+    fine = _texture(shrink(image, 2.0), 1.5)
+    return register_points(fine, *_template_points(5.0, 1.5), start, stiffness=0.2)[0]
+
+
+def brain_fit(image: nib.Nifti1Image, affine: np.ndarray) -> float:
+    """How well the whole brain matches the template under ``affine``: a correlation."""
+    points, expected = _template_points(8.0, 3.0)
+    moved = apply_affine(affine, points)
+    inside = Grid.of(image).contains(moved)
+    return correlation(sample(_texture(shrink(image, 4.0), 3.0), moved[inside]), expected[inside])
+
+
+def _texture(image: nib.Nifti1Image, sigma_mm: float) -> nib.Nifti1Image:
+    """Intensity relative to the surroundings, which takes out the bias field and tames bright fat."""
+    data = np.maximum(values(image), 0)
+    bright = data > data.mean()
+    grid = Grid.of(image)
+    small = shrink(grid.image(data * bright), 8.0)
+    weight = values(smooth(shrink(grid.image(bright), 8.0), 20.0))
+    typical = data[bright].mean() if bright.any() else 1.0
+    level = (values(smooth(small, 20.0)) + 0.01 * typical) / (weight + 0.01)
+    relative = data / resample(Grid.of(small).image(level), grid, mode="nearest")
+    return smooth(grid.image(np.minimum(relative, 1.4)), sigma_mm)
+
+
+@cache
+def _template(sigma_mm: float) -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
+    """The template's texture, and where it counts: the brain and the dark rim of CSF and skull."""
+    small = shrink(load_template(), 2.0)
+    region = ndimage.binary_dilation(values(small) > 0, iterations=1)
+    return _texture(small, sigma_mm), Grid.of(small).image(region)
+
+
+@cache
+def _template_points(spacing: float, sigma_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    texture, region = _template(sigma_mm)
+    points = Grid.box((-80, -115, -75), (80, 80, 90), spacing).points()
+    # Points on a lattice would favour poses that line up with the scan's voxels.
+    points += np.random.default_rng(0).uniform(-spacing / 2, spacing / 2, points.shape)
+    points = points[sample(region, points, order=0) > 0]
+    return points, sample(texture, points)
+
+
+def _search(texture: nib.Nifti1Image, turns: tuple[tuple[int, int, int], ...]) -> list[np.ndarray]:
+    """For each turn the best of all positions, by correlation through the FFT; the best first."""
+    weights = values(texture) ** 2
+    middle = ndimage.center_of_mass(weights) if weights.any() else np.array(texture.shape) / 2
+    centre = apply_affine(texture.affine, middle)
+    grid = Grid.box(BRAIN_CENTRE - 20 * SEARCH_MM, BRAIN_CENTRE + 19 * SEARCH_MM, SEARCH_MM)
+    template, region = _template(3.0)
+    inside = resample(region, grid, order=0) > 0
+    pattern = resample(template, grid)
+    pattern = (pattern - pattern[inside].mean()) * inside
+    pattern_spectrum, region_spectrum = (fft.rfftn(x.astype(np.float32)).conj() for x in (pattern, inside))
+    found = []
+    for angles in turns:
+        turn = TYPICAL_SCALE * Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+        pose = from_matvec(turn, centre - turn @ BRAIN_CENTRE)
+        turned = resample(texture, grid.moved(pose))
+        spectrum = fft.rfftn(turned)
+        total = fft.irfftn(spectrum * region_spectrum)
+        spread = fft.irfftn(fft.rfftn(turned**2) * region_spectrum) - total**2 / inside.sum()
+        score = fft.irfftn(spectrum * pattern_spectrum) / np.sqrt(np.maximum(spread, 0.02 * inside.sum()))
+        peak = np.array(np.unravel_index(score.argmax(), score.shape))
+        shift = ((peak + 20) % 40 - 20) * SEARCH_MM
+        found.append((score.max(), pose @ from_matvec(np.eye(3), shift)))
+    return [pose for _, pose in sorted(found, key=lambda pair: -pair[0])]

@@ -1,0 +1,133 @@
+"""The quality gate. It sees only the scan, the regions and the affine, not how they were found."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.affine import register_points
+from nipype_adsig.imaging.atlas import atlas_points, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values, voxel_mm3
+from nipype_adsig.imaging.labels import REGION_LABELS
+from nipype_adsig.imaging.pose import brain_fit
+from nipype_adsig.imaging.templates import load_template
+
+LEAST_COVERAGE = 0.9
+LEAST_BRAIN_FIT = 0.35
+LEAST_FIT = 0.3
+MOST_OFFSET_MM = 8.0
+LEAST_SYMMETRY = 0.35
+# Each hippocampus as a share of the atlas's at this head size. Severe atrophy leaves about 0.4.
+VOLUME_SHARES = (0.2, 1.8)
+# Each axis of the head as a share of the template's.
+SCALES = (0.6, 1.3)
+
+Quality = dict[str, float | str]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Regions on a scan's grid, the matrix from template to scan, and the gate's measures."""
+
+    regions: nib.Nifti1Image
+    affine: np.ndarray
+    quality: Quality
+
+
+def check_regions(
+    anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str
+) -> Quality:
+    """Measure a registration, and raise :class:`UnusableScanError` if it cannot be trusted.
+
+    Parameters
+    ----------
+    anatomy
+        A T1-weighted scan, stripped or not, or :func:`~.contrast.t1w_like` of diffusion maps.
+    regions
+        The label image.
+    affine
+        From template RAS mm to the scan's RAS mm.
+    route
+        How the regions were placed; only recorded.
+    """
+    anatomy, regions = to_ras(anatomy), to_ras(regions)
+    scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
+    whole = brain_fit(anatomy, affine)
+    if whole < LEAST_BRAIN_FIT or scales.min() < SCALES[0] or scales.max() > SCALES[1]:
+        raise UnusableScanError(
+            "quality",
+            f"no brain was found (fit to the template {whole:.2f}, "
+            f"at {scales.min():.2f} to {scales.max():.2f} times its size)",
+        )
+    labels = REGION_LABELS["hippocampus"]
+    coverage = min(_coverage(anatomy, affine, label) for label in labels.values())
+    if coverage < LEAST_COVERAGE:
+        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus")
+    blurred = smooth(shrink(anatomy, 2.0), 1.5)
+    sides = [_check_side(blurred, regions, affine, side, label) for side, label in labels.items()]
+    fits, offsets, shares = zip(*sides, strict=True)
+    symmetry = min(shares) / max(shares)
+    if symmetry < LEAST_SYMMETRY:
+        raise UnusableScanError("quality", f"one hippocampus has only {symmetry:.0%} of the other's volume")
+    measured = {
+        "fit": min(fits),
+        "symmetry": symmetry,
+        "coverage": coverage,
+        "brain_fit": whole,
+        "offset_mm": max(offsets),
+        "volume_share": np.mean(shares),
+    }
+    return {"route": route, **{name: round(float(value), 4) for name, value in measured.items()}}
+
+
+def first_passing(routes: Mapping[str, Callable[[str], Placement]]) -> Placement:
+    """Call each route with its name until one passes the gate; else raise the first one's failure."""
+    failures = []
+    for name, route in routes.items():
+        try:
+            return route(name)
+        except UnusableScanError as error:
+            failures.append(error)
+    raise next((error for error in failures if error.kind == "coverage"), failures[0])
+
+
+def _coverage(anatomy: nib.Nifti1Image, affine: np.ndarray, label: int) -> float:
+    """The share of the expected hippocampus that lies in the image, and not in a blanked part of it."""
+    grid = temporal_grid(2.0)
+    seen = ndimage.maximum_filter(resample(anatomy, grid.moved(affine), order=0) != 0, 3)
+    seen = ndimage.minimum_filter(seen, 3)
+    return float(sample(grid.image(seen), atlas_points(label), order=0).mean())
+
+
+def _check_side(
+    blurred: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, side: str, label: int
+) -> tuple[float, float, float]:
+    """One hippocampus's local fit, its distance from where the anatomy puts it, and its volume share."""
+    inside = values(regions) == label
+    share = inside.sum() * voxel_mm3(regions) / len(atlas_points(label)) / abs(np.linalg.det(affine))
+    if not VOLUME_SHARES[0] <= share <= VOLUME_SHARES[1]:
+        raise UnusableScanError("quality", f"the {side} hippocampus has {share:.0%} of the expected volume")
+    centre = Grid.of(regions).points(inside).mean(axis=0)
+    atlas_centre = atlas_points(label).mean(axis=0)
+    points, expected = _surroundings(label)
+    local, fit = register_points(blurred, points, expected, affine, stiffness=1.0)
+    offset = float(np.linalg.norm(centre - apply_affine(local, atlas_centre)))
+    if fit < LEAST_FIT:
+        raise UnusableScanError("quality", f"the {side} temporal lobe fits the template poorly ({fit:.2f})")
+    if offset > MOST_OFFSET_MM:
+        raise UnusableScanError(
+            "quality", f"the {side} hippocampus lies {offset:.0f} mm from where the anatomy puts it"
+        )
+    return fit, offset, share
+
+
+def _surroundings(label: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points within 14 mm of a region, and the template there."""
+    grid = temporal_grid(2.0)
+    distance = ndimage.distance_transform_edt(resample(temporal_atlas()[label], grid) <= 0.5, 2.0)
+    points = grid.points(distance <= 14)
+    return points, sample(smooth(shrink(load_template(), 2.0), 1.5), points)

@@ -1,0 +1,39 @@
+"""The interface that preprocesses a T1-weighted scan."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import File
+
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
+
+
+class PreprocessT1wInputSpec(InputSpec):
+    t1w_file = File(exists=True, mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+
+
+class PreprocessT1wOutputSpec(PlacementOutputSpec):
+    t1w_file = File(exists=True, desc="the bias-corrected scan, on the input's grid")
+    mask_file = File(exists=True, desc="brain mask, on the input's grid")
+
+
+class PreprocessT1w(Interface):
+    """Correct the bias field, mask the brain, and place the regions behind the quality gate."""
+
+    input_spec = PreprocessT1wInputSpec
+    output_spec = PreprocessT1wOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.anatomy import preprocess_t1w
+        from nipype_adsig.imaging.images import load_image, save_image
+
+        with threadpool_limits(1):
+            anatomy = preprocess_t1w(load_image(self.inputs.t1w_file))
+        return {
+            "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
+            "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),
+            **save_placement(anatomy, folder),
+        }

@@ -1,0 +1,119 @@
+"""Built-in preprocessing of a diffusion scan."""
+
+from nipype.interfaces.utility import IdentityInterface
+from nipype.pipeline.engine import Node, Workflow
+
+from nipype_adsig.interfaces.dwi import FitTensor, PlaceDiffusionRegions
+from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
+
+RAW_FIELDS = ["dwi_file", "bval_file", "bvec_file"]
+T1W_FIELDS = ["t1w_file", "t1w_mask_file", "t1w_regions_file", "t1w_affine_file"]
+MAP_FIELDS = ["fa_file", "md_file", "rd_file", "ad_file", "mask_file"]
+PLACEMENT_FIELDS = ["regions_file", "affine_file", "quality_file"]
+
+
+def init_tensor_wf(
+    denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "tensor_wf"
+) -> Workflow:
+    """From one raw diffusion scan to tensor maps; ``fit`` is ``WLS`` or ``OLS``.
+
+    Inputs
+    ------
+    dwi_file, bval_file, bvec_file
+        The scan and its gradients, as in BIDS.
+    metadata
+        The sidecar as a dict. Accepted so that back ends are interchangeable; this one needs none of it.
+
+    Outputs
+    -------
+    fa_file, md_file, rd_file, ad_file, mask_file
+        On the input's grid; diffusivities in mm2/s.
+    """
+    tensor = Node(FitTensor(denoise=denoise, correct_motion=correct_motion, fit=fit), name="fit", mem_gb=3)
+    inputnode = Node(IdentityInterface([*RAW_FIELDS, "metadata"]), name="inputnode")
+    outputnode = Node(IdentityInterface(MAP_FIELDS), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, tensor, [(field, field) for field in RAW_FIELDS]),
+        (tensor, outputnode, [(field, field) for field in MAP_FIELDS]),
+    ])  # fmt: skip
+    return workflow
+
+
+def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
+    """Place the hippocampus and amygdala on tensor maps, ours or another tool's.
+
+    Inputs
+    ------
+    fa_file, md_file
+        On one grid; MD in mm2/s.
+    mask_file
+        Optional brain mask.
+    t1w_file, t1w_mask_file, t1w_regions_file, t1w_affine_file
+        Optional: the outputs of :func:`~.anat.init_t1w_wf` for the same person.
+
+    Outputs
+    -------
+    regions_file
+        Labels on the maps' grid.
+    affine_file
+        4 x 4 text matrix from MNI152NLin6Asym RAS mm to the scan's.
+    quality_file
+        JSON of the route taken and the quality gate's measures.
+    """
+    fields = ["fa_file", "md_file", "mask_file", *T1W_FIELDS]
+    place = Node(PlaceDiffusionRegions(), name="place", mem_gb=1)
+    inputnode = Node(IdentityInterface(fields), name="inputnode")
+    outputnode = Node(IdentityInterface(PLACEMENT_FIELDS), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, place, [(field, field) for field in fields]),
+        (place, outputnode, [(field, field) for field in PLACEMENT_FIELDS]),
+    ])  # fmt: skip
+    return workflow
+
+
+def init_dwi_wf(
+    denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "dwi_wf"
+) -> Workflow:
+    """From one raw diffusion scan to maps, regions and regional means.
+
+    Inputs
+    ------
+    dwi_file, bval_file, bvec_file, metadata
+        See :func:`init_tensor_wf`.
+    t1w_file, t1w_mask_file, t1w_regions_file, t1w_affine_file
+        Optional; see :func:`init_dwi_regions_wf`.
+
+    Outputs
+    -------
+    fa_file, md_file, rd_file, ad_file, mask_file, regions_file, affine_file, quality_file
+        As from those two workflows.
+    measures_file
+        JSON of each map's regional means, with CSF left out.
+    """
+    tensor = init_tensor_wf(denoise, correct_motion, fit)
+    regions = init_dwi_regions_wf()
+    name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
+    measure = Node(MeasureRegions(), name="measure")
+    inputnode = Node(IdentityInterface([*RAW_FIELDS, "metadata", *T1W_FIELDS]), name="inputnode")
+    outputnode = Node(IdentityInterface([*MAP_FIELDS, *PLACEMENT_FIELDS, "measures_file"]), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, tensor, [(field, f"inputnode.{field}") for field in [*RAW_FIELDS, "metadata"]]),
+        (inputnode, regions, [(field, f"inputnode.{field}") for field in T1W_FIELDS]),
+        (tensor, regions, [("outputnode.fa_file", "inputnode.fa_file"),
+                           ("outputnode.md_file", "inputnode.md_file"),
+                           ("outputnode.mask_file", "inputnode.mask_file")]),
+        (tensor, name_maps, [("outputnode.fa_file", "FA"), ("outputnode.md_file", "MD"),
+                             ("outputnode.rd_file", "RD"), ("outputnode.ad_file", "AxD")]),
+        (name_maps, measure, [("map_files", "map_files")]),
+        (regions, measure, [("outputnode.regions_file", "regions_file")]),
+        (tensor, outputnode, [(f"outputnode.{field}", field) for field in MAP_FIELDS]),
+        (regions, outputnode, [(f"outputnode.{field}", field) for field in PLACEMENT_FIELDS]),
+        (measure, outputnode, [("measures_file", "measures_file")]),
+    ])  # fmt: skip
+    return workflow
