@@ -198,5 +198,5 @@ def _write_tables(folder: Path, people: list[Person]) -> None:
             write_text(folder / name, text)
 
 
-def _tsv(header: list[str], rows: list[list[object]]) -> str:
+def _tsv(header: list[Any], rows: list[list[Any]]) -> str:
     return "".join("\t".join(map(str, row)) + "\n" for row in [header, *rows])

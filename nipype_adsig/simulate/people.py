@@ -8,7 +8,7 @@ import numpy as np
 # How far along the disease each class is, on average.
 STAGES = {"CN": 0.0, "MCI": 0.5, "AD": 1.0}
 # Severity in the average healthy person, its spread within a class, and what a decade of age adds.
-HEALTHY_SEVERITY, SEVERITY_SD, SEVERITY_PER_DECADE = 0.2, 0.33, 0.08
+HEALTHY_SEVERITY, SEVERITY_SD, SEVERITY_PER_DECADE = 0.3, 0.45, 0.08
 MEAN_AGE = 73
 
 
