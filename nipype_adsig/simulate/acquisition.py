@@ -30,7 +30,9 @@ class Scanner:
         # Irrational steps keep any number of sites apart, and a site the same in every cohort.
         step = site - 1
         return cls(
-            1 + 0.8 * (step * 0.618 % 1), 1.6 * (step * 0.755 % 1), float(1 + 0.12 * np.sin(step * 2.0))
+            noise=1 + 0.8 * (step * 0.618 % 1),
+            blur_mm=1.6 * (step * 0.755 % 1),
+            diffusivity=1 + 0.24 * ((step * 0.414 + 0.5) % 1 - 0.5),
         )
 
 
