@@ -5,14 +5,26 @@ from functools import partial
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
-from nipype_adsig.imaging.atlas import carry_regions, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.atlas import carry_chances, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.bias import correct_bias
 from nipype_adsig.imaging.deform import deform
-from nipype_adsig.imaging.grids import Grid, from_ras, resample, to_ras, values
+from nipype_adsig.imaging.grids import (
+    Grid,
+    from_ras,
+    largest_component,
+    resample,
+    shrink,
+    smooth,
+    to_ras,
+    values,
+)
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.quality import Placement, check_regions, first_passing
-from nipype_adsig.imaging.templates import load_brain_mask, load_template
+from nipype_adsig.imaging.quality import Placement, check_pose, check_regions, first_passing
+from nipype_adsig.imaging.templates import load_brain_mask
+
+LEAST_CHANCE = 0.45
 
 
 @dataclass(frozen=True)
@@ -33,17 +45,62 @@ def preprocess_t1w(t1w: nib.Nifti1Image) -> Anatomy:
 def _attempt(t1w: nib.Nifti1Image, wide: bool, route: str) -> Anatomy:
     image = to_ras(t1w)
     affine = find_brain(image, wide)
-    brain = Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask()))
-    corrected = correct_bias(image, brain)
-    mask = resample(brain, Grid.of(image), order=0) > 0
-    grid = temporal_grid(1.0)
-    warp = deform(
-        grid, resample(corrected, grid.moved(affine)), resample(load_template(), grid), "40x30x15", (1.7, 0.7)
-    )
-    regions = carry_regions(temporal_atlas(), Grid.of(image), affine, warp)
-    if regions.any():
-        regions[values(corrected) < 0.65 * np.median(values(corrected)[regions > 0])] = 0
+    check_pose(image, affine)
+    corrected = correct_bias(image, Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask())))
+    regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
+    mask = _mask_brain(corrected, affine) | (regions > 0)
     return Anatomy(
         from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w)
     )
+
+
+def _segment(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
+    """The deformed atlas, weighted by how much each voxel looks like grey matter."""
+    denoised = smooth(image, 0.6)
+    box = temporal_grid(1.5)
+    temporal = resample(denoised, box.moved(affine))
+    template = resample(filled_template(), box)
+    warp = deform(box, temporal, template, "40x40x25", (1.7, 0.7))
+    likeliest, chance = carry_chances(temporal_atlas(), Grid.of(image), affine, warp)
+    near = chance > 0.1
+    csf, white = np.percentile(temporal[template > 0], [2, 90])
+    chance[near] *= _greyness(values(denoised)[near], chance[near] > 0.8, csf, white)
+    regions = likeliest * (chance > LEAST_CHANCE)
+    # Where the temporal horn is wide, the atlas reaches across it to the far wall.
+    for label in temporal_atlas():
+        found = regions == label
+        if found.any():
+            crop = ndimage.find_objects(found.astype(np.uint8))[0]
+            pieces = ndimage.label(found[crop], np.ones((3, 3, 3)))[0]
+            sizes = np.bincount(pieces[found[crop]])
+            regions[crop][found[crop] & (sizes[pieces] < 0.1 * sizes.max())] = 0
+    return regions
+
+
+def _greyness(intensities: np.ndarray, core: np.ndarray, csf: float, white: float) -> np.ndarray:
+    """One for grey matter, falling to zero for CSF and for white matter, at this scan's own contrast."""
+    tissue = intensities[core & (intensities > csf + 0.3 * (white - csf))]
+    if not len(tissue):
+        return np.zeros_like(intensities)
+    grey = np.median(tissue)
+    # Stripping makes CSF look blacker than it is, and poor contrast must not lose grey matter to noise.
+    darker, brighter = np.clip(grey - csf, 0.3 * grey, 0.75 * grey), max(white - grey, 0.25 * grey)
+    knots = [grey - 0.6 * darker, grey - 0.3 * darker, grey + 0.2 * brighter, grey + 0.9 * brighter]
+    return np.interp(intensities, knots, [0, 1, 1, 0])
+
+
+def _mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
+    """Tissue near the template's brain, cut loose from the scalp, with sulci and ventricles closed."""
+    grid = Grid.box((-90, -124, -84), (90, 90, 100), 2.0)
+    head = resample(smooth(shrink(image, 1.5), 0.7), grid.moved(affine))
+    expected = resample(load_brain_mask(), grid, order=0) > 0
+    outside = ndimage.distance_transform_edt(~expected, 2.0)
+    white = np.percentile(head[expected], 80)
+    tissue = (head > 0.45 * white) & (head < 1.3 * white) & (outside <= 6)
+    core = largest_component(ndimage.binary_erosion(tissue, iterations=2) & expected)
+    brain = ndimage.binary_dilation(core, iterations=4, mask=tissue)
+    brain |= ndimage.binary_erosion(expected, iterations=5)
+    closed = ndimage.distance_transform_edt(ndimage.distance_transform_edt(~brain, 2.0) <= 8, 2.0) > 6.5
+    filled = grid.moved(affine).image(ndimage.binary_fill_holes(closed | brain))
+    return resample(filled, Grid.of(image), mode="constant") > 0.5

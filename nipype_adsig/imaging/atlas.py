@@ -7,11 +7,13 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
-from nipype_adsig.imaging.grids import Grid, resample, sample, values
-from nipype_adsig.imaging.templates import load_atlas
+from nipype_adsig.imaging.grids import Grid, resample, sample, smooth, values
+from nipype_adsig.imaging.images import load_image
+from nipype_adsig.imaging.templates import load_atlas, load_brain_mask, load_template, packaged_file
 
 # Both medial temporal lobes and a margin, in template mm: all that is registered finely.
 TEMPORAL_BOX = ((-48, -54, -42), (49, 15, 17))
+TEMPLATE_CSF = 2000.0
 
 
 def temporal_grid(spacing: float) -> Grid:
@@ -20,8 +22,23 @@ def temporal_grid(spacing: float) -> Grid:
 
 @cache
 def temporal_atlas() -> dict[int, nib.Nifti1Image]:
+    """Each region's probability: the mean of two atlases, whose borders err in different places."""
     grid = temporal_grid(1.0)
-    return {label: grid.image(resample(image, grid, order=0)) for label, image in load_atlas().items()}
+    aseg = resample(load_image(packaged_file("atlases/atlas_desikan_killiany.nii.gz")), grid, order=0)
+    return {
+        label: grid.image(
+            (resample(image, grid, order=0) + values(smooth(grid.image(aseg == label), 1.0))) / 2
+        )
+        for label, image in load_atlas().items()
+    }
+
+
+@cache
+def filled_template() -> nib.Nifti1Image:
+    """The template, with CSF where its brain mask cut holes in the ventricles and cisterns."""
+    data = values(load_template())
+    holes = (data == 0) & (values(load_brain_mask()) > 0)
+    return Grid.of(load_template()).image(np.where(holes, np.float32(TEMPLATE_CSF), data))
 
 
 @cache
@@ -31,6 +48,26 @@ def atlas_points(label: int) -> np.ndarray:
     return Grid.of(probability).points(values(probability) > 0.5)
 
 
+def carry_chances(
+    probabilities: dict[int, nib.Nifti1Image],
+    grid: Grid,
+    affine: np.ndarray,
+    warp: Callable[[np.ndarray], np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """On ``grid``, the likeliest label and the chance of any label at all.
+
+    A voxel goes through the inverse of ``affine``, then ``warp``, to ``probabilities``.
+    """
+    box = temporal_grid(2.0)
+    near = resample(box.moved(affine).image(np.ones(box.shape, np.float32)), grid, 0, "constant") > 0
+    points = warp(apply_affine(np.linalg.inv(affine), grid.points(near)))
+    chances = np.array([sample(probability, points) for probability in probabilities.values()])
+    likeliest, chance = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float32)
+    likeliest[near] = np.array(list(probabilities))[chances.argmax(axis=0)]
+    chance[near] = chances.sum(axis=0)
+    return likeliest, chance
+
+
 def carry_regions(
     probabilities: dict[int, nib.Nifti1Image],
     grid: Grid,
@@ -38,12 +75,6 @@ def carry_regions(
     warp: Callable[[np.ndarray], np.ndarray],
     threshold: float = 0.5,
 ) -> np.ndarray:
-    """Label ``grid``. Its points go through the inverse of ``affine``, then ``warp``, to ``probabilities``."""
-    box = temporal_grid(2.0)
-    near = resample(box.moved(affine).image(np.ones(box.shape, np.float32)), grid, 0, "constant") > 0
-    points = warp(apply_affine(np.linalg.inv(affine), grid.points(near)))
-    chances = np.array([sample(probability, points) for probability in probabilities.values()])
-    likeliest = np.array(list(probabilities))[chances.argmax(axis=0)]
-    regions = np.zeros(grid.shape, np.uint8)
-    regions[near] = likeliest * (chances.sum(axis=0) > threshold)
-    return regions
+    """The labels of :func:`carry_chances`, where the chance is above ``threshold``."""
+    likeliest, chance = carry_chances(probabilities, grid, affine, warp)
+    return likeliest * (chance > threshold)

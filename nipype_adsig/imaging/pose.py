@@ -14,8 +14,8 @@ from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.imaging.affine import correlation, register_points
+from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
-from nipype_adsig.imaging.templates import load_template
 
 BRAIN_CENTRE = np.array([0.0, -20.0, 8.0])
 # The template is larger than most heads.
@@ -67,7 +67,7 @@ def _texture(image: nib.Nifti1Image, sigma_mm: float) -> nib.Nifti1Image:
 @cache
 def _template(sigma_mm: float) -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
     """The template's texture, and where it counts: the brain and the dark rim of CSF and skull."""
-    small = shrink(load_template(), 2.0)
+    small = shrink(filled_template(), 2.0)
     region = ndimage.binary_dilation(values(small) > 0, iterations=1)
     return _texture(small, sigma_mm), Grid.of(small).image(region)
 

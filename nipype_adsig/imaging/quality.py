@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import nibabel as nib
 import numpy as np
@@ -10,11 +11,10 @@ from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import register_points
-from nipype_adsig.imaging.atlas import atlas_points, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.atlas import atlas_points, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.pose import brain_fit
-from nipype_adsig.imaging.templates import load_template
 
 LEAST_COVERAGE = 0.9
 LEAST_BRAIN_FIT = 0.35
@@ -38,6 +38,9 @@ class Placement:
     quality: Quality
 
 
+Placed = TypeVar("Placed", bound=Placement)
+
+
 def check_regions(
     anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str
 ) -> Quality:
@@ -55,18 +58,8 @@ def check_regions(
         How the regions were placed; only recorded.
     """
     anatomy, regions = to_ras(anatomy), to_ras(regions)
-    scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
-    whole = brain_fit(anatomy, affine)
-    if whole < LEAST_BRAIN_FIT or scales.min() < SCALES[0] or scales.max() > SCALES[1]:
-        raise UnusableScanError(
-            "quality",
-            f"no brain was found (fit to the template {whole:.2f}, "
-            f"at {scales.min():.2f} to {scales.max():.2f} times its size)",
-        )
+    whole, coverage = check_pose(anatomy, affine)
     labels = REGION_LABELS["hippocampus"]
-    coverage = min(_coverage(anatomy, affine, label) for label in labels.values())
-    if coverage < LEAST_COVERAGE:
-        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus")
     blurred = smooth(shrink(anatomy, 2.0), 1.5)
     sides = [_check_side(blurred, regions, affine, side, label) for side, label in labels.items()]
     fits, offsets, shares = zip(*sides, strict=True)
@@ -84,7 +77,24 @@ def check_regions(
     return {"route": route, **{name: round(float(value), 4) for name, value in measured.items()}}
 
 
-def first_passing(routes: Mapping[str, Callable[[str], Placement]]) -> Placement:
+def check_pose(anatomy: nib.Nifti1Image, affine: np.ndarray) -> tuple[float, float]:
+    """The part of the gate that needs no regions: the whole brain's fit, and the coverage."""
+    scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
+    whole = brain_fit(anatomy, affine)
+    if whole < LEAST_BRAIN_FIT or scales.min() < SCALES[0] or scales.max() > SCALES[1]:
+        raise UnusableScanError(
+            "quality",
+            f"no brain was found (fit to the template {whole:.2f}, "
+            f"at {scales.min():.2f} to {scales.max():.2f} times its size)",
+        )
+    labels = REGION_LABELS["hippocampus"]
+    coverage = min(_coverage(anatomy, affine, label) for label in labels.values())
+    if coverage < LEAST_COVERAGE:
+        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus")
+    return whole, coverage
+
+
+def first_passing(routes: Mapping[str, Callable[[str], Placed]]) -> Placed:
     """Call each route with its name until one passes the gate; else raise the first one's failure."""
     failures = []
     for name, route in routes.items():
@@ -130,4 +140,4 @@ def _surroundings(label: int) -> tuple[np.ndarray, np.ndarray]:
     grid = temporal_grid(2.0)
     distance = ndimage.distance_transform_edt(resample(temporal_atlas()[label], grid) <= 0.5, 2.0)
     points = grid.points(distance <= 14)
-    return points, sample(smooth(shrink(load_template(), 2.0), 1.5), points)
+    return points, sample(smooth(shrink(filled_template(), 2.0), 1.5), points)
