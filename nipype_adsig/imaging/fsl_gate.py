@@ -1,0 +1,70 @@
+"""FSL's regions before the quality gate, with the built-in registration as the last retry."""
+
+from dataclasses import replace
+from functools import partial
+
+import nibabel as nib
+import numpy as np
+
+from nipype_adsig.imaging.anatomy import Anatomy, preprocess_t1w
+from nipype_adsig.imaging.contrast import t1w_like
+from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
+from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
+from nipype_adsig.imaging.fsl_space import from_fsl
+from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.imaging.quality import Placed, Placement, check_regions, first_passing
+
+RETRY = "built-in retry"
+
+
+def gate_t1w(
+    corrected: nib.Nifti1Image,
+    bet_mask: nib.Nifti1Image,
+    warped_atlas: nib.Nifti1Image,
+    affine: np.ndarray,
+    first: nib.Nifti1Image | None = None,
+) -> Anatomy:
+    """Raises :class:`UnusableScanError` if no route passes. ``bet_mask`` and ``first`` are as staged."""
+
+    def checked(labels: nib.Nifti1Image, route: str) -> Anatomy:
+        regions = without_csf(labels, corrected)
+        mask = Grid.of(corrected).image((values(from_fsl(bet_mask, corrected)) > 0) | (values(regions) > 0))
+        return Anatomy(regions, affine, check_regions(corrected, regions, affine, route), corrected, mask)
+
+    return first_passing(
+        {
+            **({} if first is None else {"FIRST": partial(checked, from_fsl(first, corrected))}),
+            "FNIRT to template": partial(checked, label_scan(warped_atlas, corrected, affine)),
+            RETRY: lambda route: _renamed(preprocess_t1w(corrected), route),
+        }
+    )
+
+
+def gate_maps(
+    fa: nib.Nifti1Image,
+    md: nib.Nifti1Image,
+    mask: nib.Nifti1Image | None,
+    t1w: OwnT1w | None,
+    warped_atlas: nib.Nifti1Image,
+    affine: np.ndarray,
+    reference: str,
+) -> Placement:
+    """Raises :class:`UnusableScanError` if no route passes."""
+    anatomy = t1w_like(fa, md, mask)
+    regions = label_scan(warped_atlas, anatomy, affine)
+
+    def checked(route: str) -> Placement:
+        return Placement(regions, affine, check_regions(anatomy, regions, affine, route))
+
+    return first_passing(
+        {
+            f"FNIRT to {reference}": checked,
+            RETRY: lambda route: _renamed(place_regions(fa, md, mask, t1w), route),
+        }
+    )
+
+
+def _renamed(placement: Placed, route: str) -> Placed:
+    return replace(
+        placement, quality={**placement.quality, "route": f"{route}: {placement.quality['route']}"}
+    )

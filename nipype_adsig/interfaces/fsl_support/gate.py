@@ -1,0 +1,80 @@
+"""Interfaces that put FSL's regions through the quality gate, and retry those that fail it."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import File, isdefined, traits
+
+from nipype_adsig.interfaces.anat import PreprocessT1wOutputSpec
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.fsl_support.registration import (
+    OwnT1wInputSpec,
+    StageMapsInputSpec,
+    load_maps,
+    load_own_t1w,
+)
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
+
+
+class WarpedAtlasInputSpec(InputSpec):
+    atlas_file = File(exists=True, mandatory=True, desc="the regions' probabilities after ApplyWarp")
+    affine_file = File(exists=True, mandatory=True, desc="matrix from their space to the scan's RAS mm")
+
+
+class GateT1wInputSpec(WarpedAtlasInputSpec):
+    anatomy_file = File(exists=True, mandatory=True, desc="the bias-corrected scan, on the input's grid")
+    mask_file = File(exists=True, mandatory=True, desc="BET's mask, on the staged grid")
+    first_file = File(exists=True, desc="FIRST's labels, on the staged grid")
+
+
+class GateT1w(Interface):
+    """Take the first regions that pass the gate: FIRST's, FNIRT's, or those of the built-in registration."""
+
+    input_spec = GateT1wInputSpec
+    output_spec = PreprocessT1wOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.fsl_gate import gate_t1w
+        from nipype_adsig.imaging.images import load_image, load_labels, save_image
+
+        inputs = self.inputs
+        with threadpool_limits(1):
+            anatomy = gate_t1w(
+                load_image(inputs.anatomy_file),
+                load_labels(inputs.mask_file),
+                load_image(inputs.atlas_file, ndim=4),
+                np.loadtxt(inputs.affine_file),
+                load_labels(inputs.first_file) if isdefined(inputs.first_file) else None,
+            )
+        return {
+            "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
+            "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),
+            **save_placement(anatomy, folder),
+        }
+
+
+class GateMapsInputSpec(WarpedAtlasInputSpec, StageMapsInputSpec, OwnT1wInputSpec):
+    reference = traits.Str(mandatory=True, desc="what FNIRT registered to; only recorded")
+
+
+class GateMaps(Interface):
+    """Take FNIRT's regions on diffusion maps if they pass the gate, else the built-in registration's."""
+
+    input_spec = GateMapsInputSpec
+    output_spec = PlacementOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.fsl_gate import gate_maps
+        from nipype_adsig.imaging.images import load_image
+
+        inputs = self.inputs
+        atlas, affine = load_image(inputs.atlas_file, ndim=4), np.loadtxt(inputs.affine_file)
+        with threadpool_limits(1):
+            placement = gate_maps(*load_maps(inputs), load_own_t1w(inputs), atlas, affine, inputs.reference)
+        return save_placement(placement, folder)

@@ -1,0 +1,163 @@
+"""Interfaces that prepare scans for BET, FLIRT and FNIRT."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
+
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.fsl_support.tensor import write_rows
+
+if TYPE_CHECKING:
+    import nibabel as nib
+    import numpy as np
+
+    from nipype_adsig.imaging.diffusion_regions import OwnT1w
+
+
+class OwnT1wInputSpec(InputSpec):
+    t1w_file = File(
+        exists=True,
+        requires=["t1w_mask_file", "t1w_regions_file", "t1w_affine_file"],
+        desc="the same person's bias-corrected T1-weighted scan",
+    )
+    t1w_mask_file = File(exists=True, desc="its brain mask")
+    t1w_regions_file = File(exists=True, desc="its regions")
+    t1w_affine_file = File(exists=True, desc="its matrix from template to scan")
+
+
+def load_own_t1w(inputs: OwnT1wInputSpec) -> "OwnT1w | None":
+    import numpy as np
+
+    from nipype_adsig.imaging.diffusion_regions import OwnT1w
+    from nipype_adsig.imaging.images import load_image, load_labels
+
+    if not isdefined(inputs.t1w_file):
+        return None
+    mask, regions = load_labels(inputs.t1w_mask_file), load_labels(inputs.t1w_regions_file)
+    return OwnT1w(load_image(inputs.t1w_file), mask, regions, np.loadtxt(inputs.t1w_affine_file))
+
+
+class StagedOutputSpec(TraitedSpec):
+    anatomy_file = File(exists=True, desc="a bias-corrected T1, or a T1-like image, on the input's grid")
+    staged_file = File(exists=True, desc="the same without the neck, stored left-handed")
+    template_file = File(exists=True, desc="the template at 2 mm")
+    start_file = File(exists=True, desc="FLIRT's starting matrix from the staged image to that template")
+
+
+def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) -> dict[str, Any]:
+    from nipype_adsig.imaging.fsl_registration import flirt_template, without_neck
+    from nipype_adsig.imaging.fsl_space import to_flirt, to_fsl
+    from nipype_adsig.imaging.grids import Grid
+    from nipype_adsig.imaging.images import save_image
+
+    staged, template = without_neck(to_fsl(anatomy), start), flirt_template()
+    return {
+        "anatomy_file": save_image(anatomy, folder / "anatomy.nii.gz"),
+        "staged_file": save_image(staged, folder / "staged.nii.gz"),
+        "template_file": save_image(template, folder / "template.nii.gz"),
+        "start_file": write_rows(folder / "start.mat", to_flirt(start, Grid.of(staged), Grid.of(template))),
+    }
+
+
+class StageT1wInputSpec(InputSpec):
+    t1w_file = File(exists=True, mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+
+
+class StageT1w(Interface):
+    """Find the head's pose, correct the bias field, and write the scan plainly for BET and FLIRT."""
+
+    input_spec = StageT1wInputSpec
+    output_spec = StagedOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.bias import correct_bias
+        from nipype_adsig.imaging.fsl_registration import expected_brain, starting_pose
+        from nipype_adsig.imaging.grids import from_ras, to_ras, values
+        from nipype_adsig.imaging.images import load_image
+
+        t1w = load_image(self.inputs.t1w_file)
+        with threadpool_limits(1):
+            start = starting_pose(t1w)
+            corrected = correct_bias(to_ras(t1w), expected_brain(start))
+        return _save_staged(from_ras(values(corrected), t1w), start, folder)
+
+
+class StageMapsInputSpec(InputSpec):
+    fa_file = File(exists=True, mandatory=True, desc="fractional anisotropy")
+    md_file = File(exists=True, mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
+    mask_file = File(exists=True, desc="brain mask; without one, the brain is where MD is positive")
+
+
+def load_maps(
+    inputs: StageMapsInputSpec,
+) -> tuple["nib.Nifti1Image", "nib.Nifti1Image", "nib.Nifti1Image | None"]:
+    from nipype_adsig.imaging.images import load_image, load_labels
+
+    mask = load_labels(inputs.mask_file) if isdefined(inputs.mask_file) else None
+    return load_image(inputs.fa_file), load_image(inputs.md_file), mask
+
+
+class StageMaps(Interface):
+    """Make a T1-like image of tensor maps, find its pose, and write it plainly for FLIRT."""
+
+    input_spec = StageMapsInputSpec
+    output_spec = StagedOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.contrast import t1w_like
+        from nipype_adsig.imaging.fsl_registration import starting_pose
+
+        anatomy = t1w_like(*load_maps(self.inputs))
+        with threadpool_limits(1):
+            return _save_staged(anatomy, starting_pose(anatomy), folder)
+
+
+class CropTemporalLobesInputSpec(OwnT1wInputSpec):
+    anatomy_file = File(exists=True, mandatory=True, desc="a T1 or a T1-like image")
+    start_file = File(exists=True, mandatory=True, desc="the matrix that FLIRT started from")
+    matrix_file = File(exists=True, mandatory=True, desc="the matrix that it found")
+
+
+class CropTemporalLobesOutputSpec(TraitedSpec):
+    scan_file = File(exists=True, desc="the scan's temporal lobes, moved to the template by the matrix")
+    scan_mask_file = File(exists=True, desc="where that lies in the field of view")
+    reference_file = File(exists=True, desc="those of the template or the person's T1, on the same grid")
+    reference_mask_file = File(exists=True, desc="where that is brain")
+    atlas_file = File(exists=True, desc="the reference's regions as probabilities, a volume each")
+    affine_file = File(exists=True, desc="4 x 4 text matrix from MNI152NLin6Asym RAS mm to the scan's")
+    reference = traits.Enum("template", "own T1w", desc="which reference was taken")
+
+
+class CropTemporalLobes(Interface):
+    """Cut out of the scan and its reference the part that FNIRT has to register."""
+
+    input_spec = CropTemporalLobesInputSpec
+    output_spec = CropTemporalLobesOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
+        from nipype_adsig.imaging import fsl_registration as registration
+        from nipype_adsig.imaging.fsl_space import from_flirt, to_fsl
+        from nipype_adsig.imaging.grids import Grid
+        from nipype_adsig.imaging.images import load_image, save_image
+
+        inputs = self.inputs
+        anatomy = to_fsl(load_image(inputs.anatomy_file))
+        grids = Grid.of(anatomy), Grid.of(registration.flirt_template())
+        poses = (from_flirt(np.loadtxt(path), *grids) for path in (inputs.matrix_file, inputs.start_file))
+        affine = registration.trusted_pose(anatomy, *poses)
+        t1w = load_own_t1w(inputs)
+        if t1w is not None and not registration.is_fine_enough(t1w.corrected):
+            t1w = None
+        lobes = registration.crop_temporal_lobes(anatomy, affine, t1w)._asdict()
+        return {
+            **{f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in lobes.items()},
+            "affine_file": write_rows(folder / "affine.txt", affine),
+            "reference": "template" if t1w is None else "own T1w",
+        }

@@ -1,0 +1,126 @@
+"""Interfaces before and after FSL's eddy-current correction and tensor fit."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
+
+from nipype_adsig.files import write_text
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.dwi import FitTensorOutputSpec
+
+PHASE_ENCODINGS = ("i", "i-", "j", "j-", "k", "k-")
+
+
+def write_rows(path: Path, rows: Any) -> str:
+    return write_text(path, "".join(" ".join(f"{value:.10g}" for value in row) + "\n" for row in rows))
+
+
+class StageDiffusionInputSpec(InputSpec):
+    dwi_file = File(exists=True, mandatory=True, desc="raw 4D diffusion scan")
+    bval_file = File(exists=True, mandatory=True, desc="b-values in s/mm2")
+    bvec_file = File(exists=True, mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
+    denoise = traits.Bool(True, usedefault=True, desc="filter noise by Marchenko-Pastur PCA")
+    phase_encoding = traits.Enum(
+        *PHASE_ENCODINGS, requires=["readout_time"], desc="the sidecar's PhaseEncodingDirection, for Eddy"
+    )
+    readout_time = traits.Float(desc="the sidecar's TotalReadoutTime in seconds, for Eddy")
+
+
+class StageDiffusionOutputSpec(TraitedSpec):
+    dwi_file = File(exists=True, desc="the low shell with a b0 first, stored left-handed")
+    b0_file = File(exists=True, desc="its first volume")
+    bval_file = File(exists=True, desc="its b-values, in one row")
+    bvec_file = File(exists=True, desc="its unit b-vectors, in three rows")
+    grid_file = File(exists=True, desc="an empty image on the input's grid")
+    acqp_file = File(exists=True, desc="Eddy's acquisition parameters, if the phase encoding was given")
+    index_file = File(exists=True, desc="Eddy's index into them")
+
+
+class StageDiffusion(Interface):
+    """Check a diffusion scan, and write it in the one plain form that all of FSL's tools read alike."""
+
+    input_spec = StageDiffusionInputSpec
+    output_spec = StageDiffusionOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from threadpoolctl import threadpool_limits
+
+        from nipype_adsig.imaging.fsl_tensor import stage_series
+        from nipype_adsig.imaging.images import save_image
+
+        inputs = self.inputs
+        direction = inputs.phase_encoding if isdefined(inputs.phase_encoding) else None
+        with threadpool_limits(1):
+            staged = stage_series(
+                inputs.dwi_file, inputs.bval_file, inputs.bvec_file, inputs.denoise, direction
+            )
+        bvals, bvecs = staged.gradients
+        outputs = {
+            "dwi_file": save_image(staged.series, folder / "dwi.nii.gz"),
+            "b0_file": save_image(staged.series.slicer[..., 0], folder / "b0.nii.gz"),
+            "bval_file": write_rows(folder / "dwi.bval", [bvals]),
+            "bvec_file": write_rows(folder / "dwi.bvec", bvecs.T),
+            "grid_file": save_image(staged.original, folder / "grid.nii.gz"),
+        }
+        if direction:
+            outputs["acqp_file"] = write_rows(folder / "acqp.txt", [[*staged.encoding, inputs.readout_time]])
+            outputs["index_file"] = write_rows(folder / "index.txt", [[1] * len(bvals)])
+        return outputs
+
+
+class RotateBvecsInputSpec(InputSpec):
+    corrected_file = File(
+        exists=True, mandatory=True, desc="EddyCorrect's output, with its .ecclog beside it"
+    )
+    bvec_file = File(exists=True, mandatory=True, desc="b-vectors in three rows")
+
+
+class RotateBvecsOutputSpec(TraitedSpec):
+    bvec_file = File(exists=True, desc="the b-vectors of the corrected volumes")
+
+
+class RotateBvecs(Interface):
+    """Turn the b-vectors with the head, which ``eddy_correct`` does not do."""
+
+    input_spec = RotateBvecsInputSpec
+    output_spec = RotateBvecsOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
+        from nipype_adsig.imaging.fsl_space import rotate_by_log
+
+        log = Path(self.inputs.corrected_file.removesuffix(".nii.gz") + ".ecclog").read_text()
+        bvecs = rotate_by_log(np.loadtxt(self.inputs.bvec_file).T, log)
+        return {"bvec_file": write_rows(folder / "rotated.bvec", bvecs.T)}
+
+
+class CollectMapsInputSpec(InputSpec):
+    FA = File(exists=True, mandatory=True, desc="DTIFit's fractional anisotropy")
+    L1 = File(exists=True, mandatory=True, desc="its largest eigenvalue")
+    L2 = File(exists=True, mandatory=True, desc="its middle eigenvalue")
+    L3 = File(exists=True, mandatory=True, desc="its smallest eigenvalue")
+    mask_file = File(exists=True, mandatory=True, desc="the mask that it was given")
+    grid_file = File(exists=True, mandatory=True, desc="an image on the grid of the scan before staging")
+
+
+class CollectMaps(Interface):
+    """Derive RD from DTIFit's eigenvalues, and put every map back on the input's grid."""
+
+    input_spec = CollectMapsInputSpec
+    output_spec = FitTensorOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.fsl_tensor import tensor_maps
+        from nipype_adsig.imaging.images import load_image, save_image
+
+        inputs = self.inputs
+        eigenvalues = [load_image(path) for path in (inputs.L1, inputs.L2, inputs.L3)]
+        maps = tensor_maps(
+            load_image(inputs.FA), eigenvalues, load_image(inputs.mask_file), load_image(inputs.grid_file)
+        )
+        return {
+            f"{name}_file": save_image(getattr(maps, name), folder / f"{name}.nii.gz")
+            for name in maps._fields
+        }
