@@ -2,9 +2,11 @@
 
 The fit is the multiple correlation between the image at the moved points and a ``basis``: columns
 that say what the image should look like there, up to a linear mix. One column gives plain
-correlation; more allow for a bias field or for another contrast.
+correlation; more allow for another contrast. Mutual information is there for where no mix will do.
 """
 
+from collections.abc import Callable
+from itertools import combinations
 from typing import Literal
 
 import nibabel as nib
@@ -14,7 +16,9 @@ from scipy import linalg, optimize
 
 from nipype_adsig.imaging.grids import Grid, values
 
-Model = Literal["shift", "rigid", "affine"]
+Model = Literal["rigid", "affine"]
+# The cost of the values found at the points, and its derivative by each.
+Mismatch = Callable[[np.ndarray], tuple[float, np.ndarray]]
 FEWEST_POINTS = 100
 
 
@@ -25,39 +29,34 @@ def register_points(
     start: np.ndarray,
     model: Model = "affine",
     stiffness: float = 0.0,
-    iterations: int = 30,
+    mutual: bool = False,
 ) -> tuple[np.ndarray, float]:
     """Refine ``start``, the matrix that takes ``points`` into ``image``; return it and its fit (0 to 1).
 
     ``stiffness`` weighs the squared stretch and shear, relative to ``start``, against the squared fit.
+    With ``mutual``, ``basis`` comes from :func:`intensity_bins` and the fit is by mutual information.
     """
     inside = Grid.of(image).contains(apply_affine(start, points))
     if inside.sum() < FEWEST_POINTS:
         return start, 0.0
     centre = points[inside].mean(axis=0)
     offsets = np.column_stack([points[inside] - centre, np.ones(inside.sum())])
-    expected = linalg.orth((basis[inside] - basis[inside].mean(axis=0)).reshape(len(offsets), -1))
     from_centre = nib.affines.from_matvec(np.eye(3), centre)
     to_index = (np.linalg.solve(image.affine, start) @ from_centre)[:3]
     data = np.ascontiguousarray(values(image))
+    mismatch = _lost_information(basis[inside], data.max()) if mutual else _unexplained(basis[inside])
     directions = _directions(model, radius=float(np.sqrt(np.mean(offsets[:, :3] ** 2))))
 
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         change = np.tensordot(parameters, directions, 1)
         found, slopes = _interpolate(data, (to_index + to_index[:, :3] @ change) @ offsets.T)
-        found -= found.mean()
-        total = found @ found
-        if total <= 0:
-            return 1.0, np.zeros_like(parameters)
-        explained = expected @ (found @ expected)
-        share = found @ explained / total
-        pull = 2 * (share * found - explained) / total
+        lost, pull = mismatch(found)
         gradient = to_index[:, :3].T @ ((slopes * pull) @ offsets)
         strain = (change[:, :3] + change[:, :3].T) / 2
         gradient[:, :3] += 2 * stiffness * strain
-        return 1 - share + stiffness * np.sum(strain**2), np.tensordot(directions, gradient, 2)
+        return lost + stiffness * np.sum(strain**2), np.tensordot(directions, gradient, 2)
 
-    options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-6, "gtol": 1e-5}
+    options = {"maxiter": 30, "maxfun": 60, "ftol": 1e-6, "gtol": 1e-5}
     best = optimize.minimize(cost, np.zeros(len(directions)), jac=True, method="L-BFGS-B", options=options)
     step = np.eye(4)
     step[:3] += np.tensordot(best.x, directions, 1)
@@ -66,17 +65,53 @@ def register_points(
     return start @ from_centre @ step @ np.linalg.inv(from_centre), float(np.sqrt(max(1 - best.fun, 0)))
 
 
+def intensity_bins(intensities: np.ndarray, count: int = 16) -> np.ndarray:
+    """A basis for any piecewise linear function of the intensities, and so for another contrast."""
+    knots = np.linspace(*np.percentile(intensities, [1, 99]), count)
+    return np.column_stack([np.interp(intensities, knots, peak) for peak in np.eye(count)])
+
+
+def _unexplained(basis: np.ndarray) -> Mismatch:
+    """One less the squared multiple correlation."""
+    expected = linalg.orth((basis - basis.mean(axis=0)).reshape(len(basis), -1))
+
+    def mismatch(found: np.ndarray) -> tuple[float, np.ndarray]:
+        found = found - found.mean()
+        total = found @ found
+        if total <= 0:
+            return 1.0, found
+        explained = expected @ (found @ expected)
+        share = found @ explained / total
+        return 1 - share, 2 * (share * found - explained) / total
+
+    return mismatch
+
+
+def _lost_information(bins: np.ndarray, highest: float) -> Mismatch:
+    """exp(-2 MI), which for Gaussian values equals :func:`_unexplained`."""
+    knots, width = np.linspace(0, max(highest, 1e-6), 20, retstep=True)
+
+    def mismatch(found: np.ndarray) -> tuple[float, np.ndarray]:
+        distance = (found[:, None] - knots) / width
+        window = np.exp(-2 * distance**2) + 1e-12
+        window /= window.sum(axis=1, keepdims=True)
+        joint = bins.T @ window / len(found) + 1e-12
+        surprise = np.log(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True))
+        lost = np.exp(-2 * np.sum(joint * surprise))
+        slope = -4 / width * window * (distance - np.sum(window * distance, axis=1, keepdims=True))
+        return lost, -2 * lost * np.sum(bins @ surprise * slope, axis=1) / len(found)
+
+    return mismatch
+
+
 def _directions(model: Model, radius: float) -> np.ndarray:
     """Changes to the top three rows of the matrix, each of which moves the points by about 1 mm."""
     entries = np.eye(12).reshape(3, 4, 3, 4)
-    shifts = entries[:, 3]
-    if model == "shift":
-        return shifts
     if model == "rigid":
-        linear = np.array([entries[i, j] - entries[j, i] for i, j in ((0, 1), (0, 2), (1, 2))])
+        linear = np.array([entries[i, j] - entries[j, i] for i, j in combinations(range(3), 2)])
     else:
         linear = entries[:, :3].reshape(9, 3, 4)
-    return np.concatenate([shifts, linear / radius])
+    return np.concatenate([entries[:, 3], linear / radius])
 
 
 def _interpolate(data: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,13 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from nipype_adsig.imaging.atlas import carry_chances, filled_template, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.atlas import (
+    LEAST_CHANCE,
+    carry_chances,
+    filled_template,
+    temporal_atlas,
+    temporal_grid,
+)
 from nipype_adsig.imaging.bias import correct_bias
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import (
@@ -23,8 +29,6 @@ from nipype_adsig.imaging.grids import (
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Placement, check_pose, check_regions, first_passing
 from nipype_adsig.imaging.templates import load_brain_mask
-
-LEAST_CHANCE = 0.45
 
 
 @dataclass(frozen=True)

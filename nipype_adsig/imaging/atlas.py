@@ -14,6 +14,8 @@ from nipype_adsig.imaging.templates import load_atlas, load_brain_mask, load_tem
 # Both medial temporal lobes and a margin, in template mm: all that is registered finely.
 TEMPORAL_BOX = ((-48, -54, -42), (49, 15, 17))
 TEMPLATE_CSF = 2000.0
+# A little under a half, since a blurred probability map loses the thin parts of a region.
+LEAST_CHANCE = 0.45
 
 
 def temporal_grid(spacing: float) -> Grid:

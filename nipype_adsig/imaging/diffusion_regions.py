@@ -8,7 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from nipype_adsig.imaging.affine import correlation, register_points
-from nipype_adsig.imaging.atlas import carry_regions, filled_template, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.atlas import (
+    LEAST_CHANCE,
+    carry_regions,
+    filled_template,
+    temporal_atlas,
+    temporal_grid,
+)
 from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
@@ -82,4 +88,4 @@ def _carry(source: _Source, image: nib.Nifti1Image) -> tuple[float, np.ndarray]:
     warp = deform(box, fixed, resample(source.image, box), "30x30", (2.0, 0.7))
     around = ndimage.maximum_filter(sum(resample(each, box) for each in temporal_atlas().values()) > 0.5, 7)
     match = correlation(fixed[around], warp.pull(source.image)[around])
-    return match, carry_regions(source.probabilities, Grid.of(image), source.affine, warp)
+    return match, carry_regions(source.probabilities, Grid.of(image), source.affine, warp, LEAST_CHANCE)

@@ -1,28 +1,40 @@
 """Reading and writing NIfTI images, with one message for each way that a file can be bad."""
 
+import math
 import zlib
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from nibabel.affines import voxel_sizes
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath, atomic
 
+MOST_VOXELS = 512**3
+MOST_VALUES = 1_100_000_000
+VOXEL_MM = (0.05, 50.0)
+
 
 def load_image(path: StrPath, ndim: int = 3) -> nib.Nifti1Image:
-    """Read an image as finite float32 values on its own grid."""
-    name = Path(path).name
+    """Read an image as finite float32 values on its own grid; NaN and infinity become zero.
+
+    Raises :class:`UnusableScanError` with the file's name and the cause.
+    """
+    path = Path(path)
     try:
-        image = nib.Nifti1Image.from_image(nib.load(path))
-        data = image.get_fdata(dtype=np.float32)
-    except (OSError, EOFError, zlib.error, nib.filebasedimages.ImageFileError) as error:
-        raise UnusableScanError("unreadable", f"{name} is not a whole NIfTI image ({error})") from error
-    if ndim == 3 and data.ndim == 4 and data.shape[3] == 1:
-        data = data[..., 0]
-    if data.ndim != ndim:
-        raise UnusableScanError("unreadable", f"{name} has {data.ndim} dimensions where {ndim} are needed")
-    return nib.Nifti1Image(np.nan_to_num(data, nan=0.0, posinf=0.0, neginf=0.0), image.affine)
+        _check_fetched(path)
+        stored = nib.load(path)
+        if not isinstance(stored, nib.Nifti1Image):
+            raise _refusal(path, "is not a NIfTI image")
+        shape, affine = _checked_shape(stored, path, ndim), _checked_affine(stored, path)
+        return nib.Nifti1Image(_read_values(stored, path, shape), affine)
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+        cause = " ".join(str(error).split())
+        raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
 
 
 def load_labels(path: StrPath) -> nib.Nifti1Image:
@@ -35,3 +47,60 @@ def save_image(image: nib.Nifti1Image, path: StrPath) -> str:
     with atomic(path) as partial:
         nib.save(image, partial)
     return str(path)
+
+
+def _check_fetched(path: Path) -> None:
+    """git-annex leaves a dangling link, or a short text file, in place of content that it has not got."""
+    dangling = path.is_symlink() and not path.exists()
+    if dangling or (path.stat().st_size < 348 and path.read_bytes().startswith(b"/annex/objects/")):
+        raise _refusal(path, "is a link to content that is not here; fetch it, as with `datalad get`")
+
+
+def _checked_shape(stored: nib.Nifti1Image, path: Path, ndim: int) -> tuple[int, ...]:
+    shape = tuple(map(int, stored.shape))
+    while len(shape) > ndim and shape[-1] == 1:
+        shape = shape[:-1]
+    if len(shape) != ndim:
+        raise _refusal(path, f"has {len(shape)} dimensions where {ndim} are needed")
+    if min(shape) < 1:
+        raise _refusal(path, "holds no voxels")
+    if math.prod(shape[:3]) > MOST_VOXELS or math.prod(shape) > MOST_VALUES:
+        raise _refusal(
+            path,
+            f"is too large at {' x '.join(map(str, shape))}: "
+            f"the limits are {MOST_VOXELS:,} voxels a volume and {MOST_VALUES:,} in all",
+        )
+    if stored.get_data_dtype().kind not in "iuf":
+        raise _refusal(path, "holds colours or complex numbers, not intensities")
+    return shape
+
+
+def _checked_affine(stored: nib.Nifti1Image, path: Path) -> np.ndarray:
+    """The sform, else the qform. Registration makes up for any disagreement but a mirror image."""
+    forms = [form for form, _ in (stored.get_sform(coded=True), stored.get_qform(coded=True))]
+    forms = [form for form in forms if form is not None and np.isfinite(form).all() and np.linalg.det(form)]
+    if not forms:
+        raise _refusal(path, "has no usable sform or qform, so left cannot be told from right")
+    if np.linalg.det(forms[0]) * np.linalg.det(forms[-1]) < 0:
+        raise _refusal(path, "has an sform and a qform that disagree about left and right")
+    sizes = voxel_sizes(forms[0])
+    if sizes.min() < VOXEL_MM[0] or sizes.max() > VOXEL_MM[1]:
+        raise _refusal(path, f"has voxels of {sizes.min():g} to {sizes.max():g}, which cannot be millimetres")
+    return forms[0]
+
+
+def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
+    data = np.empty(shape, np.float32, order="F")
+    with ImageOpener(path) as stream, np.errstate(invalid="ignore", over="ignore"):
+        proxy = type(stored).from_stream(stream.fobj).dataobj.reshape(shape)
+        for volume in np.ndindex(shape[3:]):
+            data[..., *volume] = proxy[..., *volume]
+            np.nan_to_num(data[..., *volume], copy=False, nan=0.0, posinf=0.0, neginf=0.0)
+        # gzip compares its checksum only at the end of the stream.
+        stream.read(1)
+    return data
+
+
+def _refusal(path: Path, cause: str) -> UnusableScanError:
+    return UnusableScanError("unreadable", f"{path.name} {cause}")

@@ -5,7 +5,7 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from scipy import linalg, ndimage
 
-from nipype_adsig.imaging.affine import Model, register_points
+from nipype_adsig.imaging.affine import Model, intensity_bins, register_points
 from nipype_adsig.imaging.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
@@ -36,7 +36,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     b0 = aligned(plain[:1])[0]
     for index in plain[1:]:
         align(index, b0, "rigid")
-    from_b0 = _intensity_bins(b0)
+    from_b0 = intensity_bins(b0)
     for index in weighted:
         align(index, from_b0, "rigid", step=4)
     mean = aligned(weighted).mean(axis=0)
@@ -48,17 +48,35 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
         align(index, np.column_stack([found.mean(axis=0), prediction]), "affine")
     small = Grid.of(volumes[0])
     average = np.mean([resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in weighted], 0)
-    matrices[weighted] = (
-        matrices[weighted] @ register_points(small.image(average), points, from_b0, np.eye(4))[0]
-    )
+    matrices[weighted] = matrices[weighted] @ _align_to_b0(small.image(average), volumes[plain[0]], points)
     return matrices
+
+
+def _align_to_b0(average: nib.Nifti1Image, b0: nib.Nifti1Image, points: np.ndarray) -> np.ndarray:
+    """Match the mean weighted volume by mutual information, with the coil's shading taken out.
+
+    Rigidly: CSF is dark in it, so an affine fit finds the brain up to a tenth smaller than in b0.
+    """
+    grid, data = Grid.of(average), values(average)
+    typical = np.percentile(sample(average, points), 75)
+    if typical <= 0:
+        return np.eye(4)
+    tissue = data > 0.4 * typical
+    total, share = (values(smooth(grid.image(each), 12.0)) for each in (data * tissue, tissue))
+    shading = (total + 1e-3 * typical) / (share + 1e-3)
+    bins = intensity_bins(sample(grid.image(values(b0) / shading), points))
+    flat = grid.image(np.clip(data / shading, 0, 1.4))
+    return register_points(flat, points, bins, np.eye(4), "rigid", mutual=True)[0]
 
 
 def undo_motion(series: nib.Nifti1Image, matrices: np.ndarray) -> None:
     """Resample each volume of ``series`` in place."""
     grid, data = Grid.of(series), values(series)
     for index, matrix in enumerate(matrices):
-        data[..., index] = resample(grid.image(data[..., index].copy()), grid.moved(matrix), mode="nearest")
+        volume, moved = grid.image(data[..., index].copy()), grid.moved(matrix)
+        # Linear interpolation alone blurs the volumes that moved; a spline alone can ring below zero.
+        spline, linear = (resample(volume, moved, order, "nearest") for order in (2, 1))
+        data[..., index] = np.maximum(spline, linear / 2)
 
 
 def rotate_bvecs(bvecs: np.ndarray, matrices: np.ndarray) -> np.ndarray:
@@ -74,12 +92,6 @@ def _spread_points(grid: Grid, mask: np.ndarray) -> np.ndarray:
     random = np.random.default_rng(0)
     voxels = random.choice(np.argwhere(around & inner), POINTS)
     return apply_affine(grid.affine, voxels + random.uniform(-0.5, 0.5, voxels.shape))
-
-
-def _intensity_bins(intensities: np.ndarray) -> np.ndarray:
-    """A basis for any piecewise linear function of the intensities, and so for another contrast."""
-    knots = np.linspace(*np.percentile(intensities, [1, 99]), 12)
-    return np.column_stack([np.interp(intensities, knots, peak) for peak in np.eye(len(knots))])
 
 
 def _prediction_weights(bvecs: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
 
 class PreprocessT1wInputSpec(InputSpec):
-    t1w_file = File(exists=True, mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+    # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
+    t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
 
 
 class PreprocessT1wOutputSpec(PlacementOutputSpec):

@@ -10,9 +10,10 @@ from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
 
 class FitTensorInputSpec(InputSpec):
-    dwi_file = File(exists=True, mandatory=True, desc="raw 4D diffusion scan")
-    bval_file = File(exists=True, mandatory=True, desc="b-values in s/mm2")
-    bvec_file = File(exists=True, mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
+    # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
+    dwi_file = File(mandatory=True, desc="raw 4D diffusion scan")
+    bval_file = File(mandatory=True, desc="b-values in s/mm2")
+    bvec_file = File(mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
     denoise = traits.Bool(True, usedefault=True, desc="filter noise by Marchenko-Pastur PCA")
     correct_motion = traits.Bool(True, usedefault=True, desc="undo head motion and eddy currents")
     fit = traits.Enum("WLS", "OLS", usedefault=True, desc="weighted or ordinary least squares")
@@ -49,8 +50,8 @@ class FitTensor(Interface):
 
 
 class PlaceDiffusionRegionsInputSpec(InputSpec):
-    fa_file = File(exists=True, mandatory=True, desc="fractional anisotropy")
-    md_file = File(exists=True, mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
+    fa_file = File(mandatory=True, desc="fractional anisotropy")
+    md_file = File(mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
     mask_file = File(exists=True, desc="brain mask; without one, the brain is where MD is positive")
     t1w_file = File(
         exists=True,
