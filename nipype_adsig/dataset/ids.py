@@ -1,0 +1,60 @@
+"""Matching people and visits across the spellings that tables and folders use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from nipype_adsig.errors import InputError
+
+
+def person_key(text: str) -> str:
+    """What two spellings of one id have in common.
+
+    >>> person_key("002_S_4213") == person_key("sub-ADNI002S4213")
+    True
+    >>> person_key("OAS1_0001_MR1") == person_key("sub-OASIS10001"), person_key("1") == person_key("sub-001")
+    (True, True)
+    """
+    key = re.sub(r"^sub[-_]?|\.0$", "", text.strip().casefold())
+    key = re.sub(r"[\W_]", "", key)
+    key = re.sub(r"^adni(?=\d{3}s\d+$)", "", key)
+    key = re.sub(r"^oas(?:is)?(\d{5})(?:mr\d+)?$", r"oasis\1", key)
+    return str(int(key)) if key.isdecimal() else key
+
+
+def session_key(text: str) -> str:
+    """
+    >>> session_key("bl") == session_key("ses-M000"), session_key("m06") == session_key("ses-M006")
+    (True, True)
+    """
+    key = re.sub(r"[\W_]", "", re.sub(r"^ses-|\.0$", "", text.strip().casefold()))
+    return "m0" if key in ("bl", "baseline") else re.sub(r"^(m?)0+(?=\d+$)", r"\1", key)
+
+
+def session_order(session: str) -> tuple[object, ...]:
+    """Earliest first, going by the name alone: ses-2 comes before ses-10."""
+    key = session_key(session)
+    early = ("sc", "screening", "m0", "pre")
+    rank = early.index(key) if key in early else len(early)
+    return rank, [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
+
+
+class People:
+    """Finds which of a dataset's people an id means."""
+
+    def __init__(self, participant_ids: Iterable[str]) -> None:
+        self._known = set(participant_ids)
+        self._by_key = defaultdict(list)
+        for participant in sorted(self._known):
+            self._by_key[key := person_key(participant)].append(participant)
+            if roster := re.fullmatch(r"\d{3}s(\d+)", key):  # ADNI's tables also go by this number, the RID.
+                self._by_key[str(int(roster[1]))].append(participant)
+
+    def find(self, text: str, source: object) -> str | None:
+        for exact in (text, f"sub-{text}"):
+            if exact in self._known:
+                return exact
+        found = self._by_key.get(person_key(text), [])
+        if len(found) > 1:
+            raise InputError(f"{source}: {text!r} could be {' or '.join(found)}; write the id in full")
+        return found[0] if found else None

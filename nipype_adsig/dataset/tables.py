@@ -1,0 +1,146 @@
+"""Reading tables as people save them, and writing them so that a spreadsheet takes text as text."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import pandas as pd
+from python_calamine import CalamineError
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import StrPath, write_text
+
+LARGEST_BYTES = 200 * 2**20
+BLANKS = {"", "n/a", "na", "nan", "null", "#n/a", ".", "-", "?"}
+
+
+def column_key(name: str) -> str:
+    """Column names are compared without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {LARGEST_BYTES >> 20} MB for a table")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8' or as .xlsx") from error
+
+
+def _text_rows(path: Path) -> list[list[str]]:
+    text = read_text(path)
+
+    def evenness(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in csv.reader(text.splitlines()[:50], delimiter=separator))
+        return max(((lines, width) for width, lines in widths.items() if width > 1), default=(0, 0))
+
+    try:
+        separator = max("\t;,|", key=evenness)
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=False)
+        rows = list(reader)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}") from error
+    for line, row in enumerate(rows, 1):
+        if any(cell.count("\n") and cell.count(separator) >= len(rows[0]) - 1 > 0 for cell in row):
+            raise InputError(f"{path}, line {line}: a quotation mark is not closed")
+    return rows
+
+
+def _excel_rows(path: Path) -> list[list[str]]:
+    try:
+        if path.stat().st_size > LARGEST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {LARGEST_BYTES >> 20} MB for a table")
+        sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="calamine")
+    except (OSError, ValueError, zipfile.BadZipFile, CalamineError) as error:
+        raise InputError(f"{path} cannot be read as an Excel workbook: {error}") from error
+    return sheet.fillna("").to_numpy().tolist()
+
+
+def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
+    """Stripped text cells, blanks as NA, indexed by line number.
+
+    The header is the first row with one of the names in ``header_has``, which skips any title above it.
+    """
+    path = Path(path)
+    raw = _excel_rows(path) if path.suffix.lower() in (".xlsx", ".xls", ".ods") else _text_rows(path)
+    rows = {line: [cell.strip() for cell in row] for line, row in enumerate(raw, 1) if "".join(row).strip()}
+    if not rows:
+        raise InputError(f"{path} is empty")
+    wanted = {column_key(name) for name in header_has}
+    start = next((n for n in list(rows)[:20] if wanted & set(map(column_key, rows[n]))), min(rows))
+    header, body = rows[start], {n: row for n, row in rows.items() if n > start and row != rows[start]}
+    for line, row in body.items():
+        if any(row[len(header) :]):
+            raise InputError(f"{path}, line {line}: {len(row)} cells under a header of {len(header)}")
+    cells = [[None if c.casefold() in BLANKS else c for c in (row + [""] * len(header))] for row in body.values()]
+    table = pd.DataFrame([row[: len(header)] for row in cells], list(body), header, dtype=object)
+    table = table.loc[:, table.columns != ""]
+    if table.columns.duplicated().any():
+        raise InputError(f"{path} has two columns named {table.columns[table.columns.duplicated()][0]!r}")
+    return table
+
+
+def matching_columns(columns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The columns that go by one of ``names``, in the order of ``names``."""
+    columns = list(columns)
+    return list(dict.fromkeys(c for name in names for c in columns if column_key(c) == column_key(name)))
+
+
+def named_column(columns: Iterable[str], name: str, source: object, option: str) -> str:
+    """The column that a user named with ``option``."""
+    columns = list(columns)
+    found = [name] if name in columns else matching_columns(columns, [name])
+    if len(found) != 1:
+        listed = ", ".join(columns[:15]) + (", ..." if len(columns) > 15 else "")
+        raise InputError(f"{source} has no column {name!r} ({option}); it has: {listed}")
+    return found[0]
+
+
+def typed_column(cells: pd.Series, source: object) -> pd.Series:
+    """Numbers if the cells are numbers, with points or decimal commas; else text. A mixture is refused."""
+    text = cells.dropna().astype(str)
+    if text.empty:
+        return cells.astype(float)
+    numbers = text.str.replace("\N{MINUS SIGN}", "-")
+    commas = numbers[numbers.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")]
+    if len(commas):
+        if commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() or numbers.str.contains(r"\d\.\d").any():
+            raise InputError(
+                f"{source}, column {cells.name!r}: the comma in {commas.iloc[0]!r} could mark decimals or "
+                "thousands; save the numbers with a decimal point and no thousands separator"
+            )
+        numbers = numbers.str.replace(",", ".")
+    values = pd.to_numeric(numbers, errors="coerce").where(lambda v: v.abs() < float("inf"))
+    if values.notna().all():
+        return values.astype(float).reindex(cells.index)
+    if values.notna().any() or numbers.str.fullmatch(r"[-+\d][\d.,'\s]*%?").all():
+        raise InputError(
+            f"{source}, column {cells.name!r}: {text[values.isna()].iloc[0]!r} is not a plain number; "
+            "correct it, or write n/a if it is missing"
+        )
+    # The same word in another letter case is the same category.
+    spelling = text.groupby(text.str.casefold()).transform("min")
+    return spelling.reindex(cells.index).astype(object)
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = " ".join(cell.split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def write_table(path: StrPath, table: pd.DataFrame) -> str:
+    """A BIDS TSV; text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.copy()
+    for column in table.select_dtypes(exclude="number"):
+        safe[column] = table[column].astype(object).map(_inert).replace("", None)
+    text = safe.rename(columns=_inert).to_csv(sep="\t", index=False, na_rep="n/a", lineterminator="\n")
+    return write_text(path, text)

@@ -1,0 +1,168 @@
+"""Every option, stated once: the command line, the TOML file and the manual's reference are made from this."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nipype_adsig.errors import InputError
+
+STUDY, VALIDATION, LABELS, CONFOUNDS = "what to study", "validation", "labels and people", "confounds"
+PREPROCESSING, EXECUTION = "preprocessing", "execution"
+PROVENANCE = "provenance"
+
+Map = Literal["FA", "MD", "RD", "AxD", "T1w", "SUVR"]
+Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD"]
+Classifier = Literal["rbf-svm", "linear-svm", "logistic", "random-forest", "boosted-trees"]
+Fusion = Literal["none", "feature", "histogram", "decision"]
+Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+# One value may stand for a list of one, and a value given twice counts once.
+Many = (
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else v),
+    AfterValidator(lambda v: [*dict.fromkeys(v)]),
+)
+
+
+class Options(BaseModel):
+    """Fields are spelled with dashes in TOML, and a misspelt one is refused."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        populate_by_name=True,
+        protected_namespaces=(),
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+
+def option(default: Any, group: str, metavar: str, text: str, **limits: Any) -> Any:
+    return Field(default, description=text, json_schema_extra={"group": group, "metavar": metavar}, **limits)
+
+
+class Settings(Options):
+    # fmt: off
+    method: Annotated[list[str], *Many] = option(
+        [], STUDY, "NAME[:MAP+MAP]", "methods to compare (default: sift-bow); the baselines run beside them")
+    maps: Annotated[list[Map], *Many] = option(
+        [], STUDY, "NAME", "maps for the methods that name none (default: those of the method's paper)")
+    roi: Annotated[list[Literal["hippocampus", "amygdala"]], *Many] = option(
+        ["hippocampus"], STUDY, "NAME", "regions to describe", min_length=1)
+    task: Annotated[list[Task], *Many] = option(
+        [], STUDY, "NAME", "the later class is the positive one (default: all that the labels allow)")
+    fusion: Annotated[list[Fusion], *Many] = option(
+        ["none", "feature", "decision"], STUDY, "NAME", "how several maps are used", min_length=1)
+    classifier: Classifier | None = option(None, STUDY, "NAME", "in place of each method's own")
+    columns: Annotated[list[str], *Many] = option(
+        [], STUDY, "COLUMN", "the table's columns that serve as features, for clinical, rules and dlr")
+    study: str | None = option(
+        None, STUDY, "NAME", "a further study, in group-NAME/ and report-NAME.html", pattern=r"^[A-Za-z0-9][\w-]*$")
+
+    validation: Literal["k-fold", "site", "monte-carlo"] = option(
+        "k-fold", VALIDATION, "NAME", "stratified folds, leave one site out, or random splits")
+    folds: int = option(10, VALIDATION, "N", "outer folds; a random split tests one part in N", ge=2)
+    repeats: int | None = option(
+        None, VALIDATION, "N", "repeats (default: 5; 1 if a network is trained; 20 random splits)", ge=1)
+    inner_folds: int = option(5, VALIDATION, "N", "folds in which settings are searched", ge=2)
+    seed: int = option(0, VALIDATION, "N", "seed of the folds and estimators", ge=0, lt=2**32)
+    permutations: int = option(0, VALIDATION, "N", "label shuffles for a permutation test", ge=0)
+    test_column: str | None = option(
+        None, VALIDATION, "COLUMN=VALUE", "hold these people out as an external test set", pattern="^.+=.+$")
+    test_dataset: Absolute | None = option(None, VALIDATION, "DIR", "a second BIDS dataset as external test set")
+    test_labels: Absolute | None = option(None, VALIDATION, "FILE", "its labels (default: its own tables)")
+
+    labels: Absolute | None = option(
+        None, LABELS, "FILE", "TSV, CSV or Excel table of diagnoses (default: the dataset's own tables)")
+    id_column: str | None = option(None, LABELS, "COLUMN", "the column of people's ids")
+    session_column: str | None = option(None, LABELS, "COLUMN", "the column of sessions or visit codes")
+    date_column: str | None = option(None, LABELS, "COLUMN", "the column of dates, to match visits by date")
+    label_column: str | None = option(None, LABELS, "COLUMN", "the column of diagnoses")
+    label_map: Annotated[list[str], *Many] = option(
+        [], LABELS, "VALUE=CLASS", "what a value means: CN, MCI, AD or exclude")
+    date_window: int = option(90, LABELS, "DAYS", "how far a dated diagnosis may lie from its scan", ge=0)
+    sessions: Literal["first", "all"] = option("first", LABELS, "NAME", "which of a person's sessions to use")
+    join_days: int = option(0, LABELS, "DAYS", "take a missing modality from a session this near", ge=0)
+    exclude: Absolute | None = option(None, LABELS, "FILE", "people or scans rejected by eye, one a line")
+    max_unusable: float = option(
+        0.2, LABELS, "SHARE", "stop if unusable scans remove more than this share of a class", ge=0, le=1)
+    participant_label: Annotated[list[str], *Many] = option([], LABELS, "ID", "only these people")
+    bids_filter_file: Absolute | None = option(None, LABELS, "FILE", "JSON of pybids filters by modality")
+
+    covariates: Annotated[list[str], *Many] = option([], CONFOUNDS, "COLUMN", "regress these out of the features")
+    harmonize: str | None = option(None, CONFOUNDS, "COLUMN", "harmonise by this site or scanner with ComBat")
+    site_column: str | None = option(
+        None, CONFOUNDS, "COLUMN", "the column of sites (default: that of --harmonize, else site)")
+    match: bool = option(False, CONFOUNDS, "", "pick groups alike in age, sex and education")
+
+    backend: Literal["builtin", "fsl"] = option("builtin", PREPROCESSING, "NAME", "who preprocesses")
+    roi_image: Absolute | None = option(
+        None, PREPROCESSING, "FILE", "one label image for inputs that already share a space")
+    denoise: bool = option(True, PREPROCESSING, "", "filter noise from diffusion scans")
+    correct_motion: bool = option(True, PREPROCESSING, "", "correct motion and eddy currents")
+    tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
+    tracer: str | None = option(None, PREPROCESSING, "NAME", "the PET tracer, where a dataset has several")
+    fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)
+    reference_region: Literal["cerebellar-cortex", "inferior-cerebellum"] = option(
+        "cerebellar-cortex", PREPROCESSING, "NAME", "what PET is divided by")
+
+    plugin: Literal["MultiProc", "Linear"] = option("MultiProc", EXECUTION, "NAME", "nipype's plugin")
+    nprocs: int | None = option(None, EXECUTION, "N", "jobs at once (default: the CPUs allotted)", ge=1)
+    mem_gb: float | None = option(None, EXECUTION, "GB", "memory for all the jobs at once", gt=0)
+    device: Literal["auto", "cpu", "cuda"] = option("auto", EXECUTION, "NAME", "where networks run")
+    work_dir: Absolute | None = option(None, EXECUTION, "DIR", "for intermediate files (default: OUT_DIR/work)")
+    overwrite: bool = option(False, EXECUTION, "", "replace a finished study that had other settings")
+    # fmt: on
+
+    method_settings: dict[str, dict[str, Any]] = {}
+
+    def of(self, *groups: str) -> dict[str, Any]:
+        """The plain values of the options in these groups, by their TOML names."""
+        names = {name for name in type(self).model_fields if group_of(name) in groups}
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=names)
+
+
+def group_of(name: str) -> str | None:
+    extra = Settings.model_fields[name].json_schema_extra
+    return str(extra["group"]) if isinstance(extra, dict) else None
+
+
+def explain(error: ValidationError, prefix: str) -> str:
+    """The first fault in one line."""
+    fault = error.errors()[0]
+    name = str(fault["loc"][0]).replace("_", "-") if fault["loc"] else ""
+    if fault["type"] == "extra_forbidden":
+        return f"{prefix}{name} is not a known setting"
+    return f"{prefix}{name}: {fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    content.pop(PROVENANCE, None)
+    values = {key.replace("-", "_"): value for key, value in content.items() if not isinstance(value, dict)}
+    values["method_settings"] = {key: value for key, value in content.items() if isinstance(value, dict)}
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise InputError(explain(error, f"{path}: ")) from error
+    # A study file keeps working from any folder.
+    paths = {name: path.parent / Path(values[name]).expanduser() for name, v in settings if isinstance(v, Path)}
+    return values | paths
+
+
+def load_settings(config: str | Path | None = None, **overrides: Any) -> Settings:
+    """The defaults, then a TOML file, then ``overrides``.
+
+    >>> load_settings(folds=5).folds
+    5
+    """
+    values = _read_config(Path(config)) if config else {}
+    try:
+        return Settings(**values | overrides)
+    except ValidationError as error:
+        raise InputError(explain(error, "--")) from error
