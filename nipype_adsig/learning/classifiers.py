@@ -1,0 +1,162 @@
+"""Class-weighted classifiers that scikit-learn trains, but that predict from plain arrays.
+
+That is what lets a saved model give the same answers under any later scikit-learn.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+Grid = Sequence[dict[str, Any]]
+
+
+def balanced_weights(y: np.ndarray) -> np.ndarray:
+    """Row weights that give each class the same total."""
+    counts = np.bincount(y)
+    return len(y) / (len(counts) * counts[y])
+
+
+class ArrayClassifier(ClassifierMixin, BaseEstimator):
+    """Subclasses give ``_fit`` on class indices, and ``class_scores``: a column a class, higher is likelier."""
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def class_scores(self, X: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        features, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, indices = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("a classifier cannot be trained on one class")
+        self._fit(features, indices)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        scores = self.class_scores(validate_data(self, X, reset=False, dtype=np.float64))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+
+    def grid_scores(self, grid: Grid, X: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> list[np.ndarray]:
+        """``class_scores`` of ``held_out`` under each setting; subclasses share work between settings."""
+        return [clone(self).set_params(**setting).fit(X, y).class_scores(held_out) for setting in grid]
+
+
+def _similarity(kernel: str, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """What a kernel needs of the data, per feature, so that one grid suits any number of features."""
+    products = A @ B.T
+    if kernel == "rbf":
+        products = 2 * products - (A * A).sum(axis=1)[:, None] - (B * B).sum(axis=1)
+    return products / A.shape[1]
+
+
+def _kernel(kernel: str, similarity: np.ndarray, gamma: float) -> np.ndarray:
+    return np.exp(gamma * similarity) if kernel == "rbf" else similarity
+
+
+def _solve_duels(K: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, np.ndarray]:
+    """LIBSVM's one-against-one machines: weights (rows, pairs) and offsets, positive for the later class."""
+    n_classes = y.max() + 1
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        svm = SVC(kernel="precomputed", C=C).fit(K, y, sample_weight=balanced_weights(y))
+    pairs = list(combinations(range(n_classes), 2))
+    weights, owner = np.zeros((len(y), len(pairs))), y[svm.support_]
+    for duel, (first, second) in enumerate(pairs):
+        weights[svm.support_[owner == first], duel] = svm.dual_coef_[second - 1, owner == first]
+        weights[svm.support_[owner == second], duel] = svm.dual_coef_[first, owner == second]
+    # scikit-learn turns LIBSVM's signs round for two classes, and only then.
+    sign = 1 if n_classes == 2 else -1
+    return sign * weights, sign * svm.intercept_
+
+
+def _worst_duel(duels: np.ndarray, n_classes: int) -> np.ndarray:
+    """A class scores its narrowest margin: continuous, and it agrees with any outright winner of the vote."""
+    scores = np.full((len(duels), n_classes), np.inf)
+    for margin, (first, second) in zip(duels.T, combinations(range(n_classes), 2), strict=True):
+        scores[:, first] = np.minimum(scores[:, first], -margin)
+        scores[:, second] = np.minimum(scores[:, second], margin)
+    return scores
+
+
+class KernelSVM(ArrayClassifier):
+    """A support vector machine, ``rbf`` or ``linear``; the kernel is scaled by the number of features."""
+
+    def __init__(self, kernel: str = "rbf", C: float = 1.0, gamma: float = 1.0) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        K = _kernel(self.kernel, _similarity(self.kernel, X, X), self.gamma)
+        weights, self.offsets_ = _solve_duels(K, y, self.C)
+        if self.kernel == "linear":  # Collapsed, so that the model holds nobody's features.
+            self.vectors_, self.weights_ = weights.T @ X, np.eye(weights.shape[1])
+        else:
+            support = weights.any(axis=1)
+            self.vectors_, self.weights_ = X[support], weights[support]
+
+    def class_scores(self, X: np.ndarray) -> np.ndarray:
+        K = _kernel(self.kernel, _similarity(self.kernel, X, self.vectors_), self.gamma)
+        return _worst_duel(K @ self.weights_ + self.offsets_, len(self.classes_))
+
+    def grid_scores(self, grid: Grid, X: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> list[np.ndarray]:
+        similarity = _similarity(self.kernel, np.vstack([X, held_out]), X)
+        gammas = [setting.get("gamma", self.gamma) for setting in grid]
+        kernels = {gamma: _kernel(self.kernel, similarity, gamma) for gamma in set(gammas)}
+        scores = []
+        for setting, gamma in zip(grid, gammas, strict=True):
+            weights, offsets = _solve_duels(kernels[gamma][: len(X)], y, setting.get("C", self.C))
+            scores.append(_worst_duel(kernels[gamma][len(X) :] @ weights + offsets, y.max() + 1))
+        return scores
+
+
+def _row_space(X: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the rows. An L2-penalised fit lies in it, so wide data shrink without loss."""
+    if X.shape[1] <= len(X):
+        return np.eye(X.shape[1])
+    values, vectors = np.linalg.eigh(X @ X.T)
+    kept = values >= max(values[-1], 1e-12) * 1e-10
+    return X.T @ (vectors[:, kept] / np.sqrt(values[kept])) if kept.any() else np.eye(X.shape[1], 1)
+
+
+def _solve_logistic(X: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, np.ndarray]:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        model = LogisticRegression(C=C, max_iter=1000).fit(X, y, sample_weight=balanced_weights(y))
+    spread = np.array([[-0.5, 0.5]]) if y.max() == 1 else np.eye(y.max() + 1)
+    return model.coef_.T @ spread, model.intercept_ @ spread
+
+
+class Logistic(ArrayClassifier):
+    """L2-penalised logistic regression; ``C`` is divided by the number of features."""
+
+    def __init__(self, C: float = 1.0) -> None:
+        self.C = C
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        basis = _row_space(X)
+        weights, self.offsets_ = _solve_logistic(X @ basis, y, self.C / X.shape[1])
+        self.weights_ = basis @ weights
+
+    def class_scores(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.weights_ + self.offsets_
+
+    def grid_scores(self, grid: Grid, X: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> list[np.ndarray]:
+        basis = _row_space(X)
+        train, test = X @ basis, held_out @ basis
+        fits = [_solve_logistic(train, y, setting.get("C", self.C) / X.shape[1]) for setting in grid]
+        return [test @ weights + offsets for weights, offsets in fits]

@@ -1,0 +1,59 @@
+"""Label-free steps that turn a cohort's table, whose cells may be arrays, into a matrix."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+
+
+class Channels(TransformerMixin, BaseEstimator):
+    """Join array-valued columns side by side, each flattened or through its own copy of ``encoder``."""
+
+    def __init__(self, columns: Sequence[str] = (), encoder: BaseEstimator | None = None) -> None:
+        self.columns = columns
+        self.encoder = encoder
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        columns = [] if self.encoder is None else self.columns
+        self.encoders_ = [clone(self.encoder).fit(list(X[column])) for column in columns]
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        if self.encoder is None:
+            blocks = [np.stack(list(X[column])).reshape(len(X), -1) for column in self.columns]
+        else:
+            pairs = zip(self.encoders_, self.columns, strict=True)
+            blocks = [encoder.transform(list(X[column])) for encoder, column in pairs]
+        return np.hstack(blocks, dtype=np.float64)
+
+
+class Columns(TransformerMixin, BaseEstimator):
+    """Numbers as they are and text as indicators; what is missing or unseen gets the training mean."""
+
+    def __init__(self, columns: Sequence[str] = ()) -> None:
+        self.columns = columns
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        self.levels_ = {
+            column: sorted(X[column].dropna().astype(str).unique())
+            for column in self.columns
+            if not pd.api.types.is_numeric_dtype(X[column])
+        }
+        self.fill_ = pd.DataFrame(self._with_gaps(X)).mean().fillna(0).to_numpy()
+        return self
+
+    def _with_gaps(self, X: pd.DataFrame) -> np.ndarray:
+        blocks = []
+        for column in self.columns:
+            if column in self.levels_:
+                match = X[column].astype(str).to_numpy(object)[:, None] == np.array(self.levels_[column], object)
+                blocks.append(np.where(match.any(axis=1, keepdims=True), match, np.nan))
+            else:
+                blocks.append(X[column].to_numpy(dtype=float, na_value=np.nan)[:, None])
+        return np.hstack(blocks)
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        values = self._with_gaps(X)
+        return np.where(np.isnan(values), self.fill_, values)

@@ -1,0 +1,83 @@
+"""The evaluator: the one place where estimators meet test people."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from nipype_adsig.learning.splits import Split, repeat_seed, stratified_folds
+
+
+def fit_fresh(estimator: BaseEstimator, X: Any, y: np.ndarray, people: np.ndarray) -> BaseEstimator:
+    """Fit an unfitted copy, telling it who is who if it splits people itself."""
+    extra = {"groups": people} if has_fit_parameter(estimator, "groups") else {}
+    return clone(estimator).fit(X, y, **extra)
+
+
+def probability_columns(classes: Sequence[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
+
+
+def predict_rows(fitted: BaseEstimator, X: Any, classes: Sequence[str]) -> pd.DataFrame:
+    """``predicted`` and ``p_<class>`` from an estimator that was fitted on class indices."""
+    table = pd.DataFrame(fitted.predict_proba(X), columns=probability_columns(classes))
+    table.insert(0, "predicted", np.asarray(classes)[fitted.predict(X)])
+    return table
+
+
+def evaluate(
+    estimator: BaseEstimator,
+    X: Any,
+    y: np.ndarray,
+    people: np.ndarray,
+    classes: Sequence[str],
+    splits: Sequence[Split],
+) -> pd.DataFrame:
+    """Fit a fresh copy on each split's training rows alone, and predict its test rows.
+
+    ``y`` holds indices into ``classes``. Returns a row a prediction: ``row``, ``participant_id``,
+    ``fold``, ``truth``, ``predicted``, ``p_<class>`` and the fold's ``fit_seconds``.
+    """
+    tables = []
+    for fold, (train, test) in enumerate(splits):
+        if set(people[train]) & set(people[test]):
+            raise ValueError(f"fold {fold} has a person on both sides of the split")
+        start = time.process_time()
+        fitted = fit_fresh(estimator, _safe_indexing(X, train), y[train], people[train])
+        seconds = time.process_time() - start
+        truth = {"row": test, "participant_id": people[test], "truth": np.asarray(classes)[y[test]]}
+        table = predict_rows(fitted, _safe_indexing(X, test), classes)
+        tables.append(table.assign(**truth, fold=fold, fit_seconds=seconds))
+    return pd.concat(tables, ignore_index=True)
+
+
+def cross_validate(
+    estimator: BaseEstimator,
+    X: Any,
+    y: np.ndarray,
+    people: np.ndarray,
+    classes: Sequence[str],
+    folds: int = 10,
+    repeats: int = 5,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Repeated, stratified cross-validation by person; nested if the estimator tunes itself.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> y = np.arange(20) % 2
+    >>> table = cross_validate(LogisticRegression(), y[:, None], y, np.arange(20), ["CN", "AD"], folds=5)
+    >>> len(table), bool((table.truth == table.predicted).all())
+    (100, True)
+    """
+    tables = []
+    for repeat in range(repeats):
+        splits = stratified_folds(y, people, folds, repeat_seed(seed, repeat))
+        tables.append(evaluate(estimator, X, y, people, classes, splits).assign(repeat=repeat))
+    return pd.concat(tables, ignore_index=True)

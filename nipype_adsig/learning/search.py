@@ -1,0 +1,140 @@
+"""The inner loop of nested cross-validation, as an estimator that tunes itself on its training people."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.model_selection import ParameterGrid
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.learning.calibration import fit_sharpness
+from nipype_adsig.learning.classifiers import ArrayClassifier, KernelSVM, Logistic
+from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.metrics import mean_auc
+from nipype_adsig.learning.selection import FisherSelector, best_features, fisher_scores, standardisation
+from nipype_adsig.learning.splits import Split, smallest_class, stratified_folds
+from nipype_adsig.learning.trees import BoostedTrees, RandomForest
+
+
+def named_classifier(name: str, seed: int = 0) -> dict[str, Any]:
+    """The ``classifier`` and ``grid`` arguments of TunedClassifier for a ``--classifier`` name."""
+    classifier, grid = {
+        "rbf-svm": (KernelSVM("rbf"), {"C": [0.5, 2.0, 8.0], "gamma": [0.1, 0.3, 1.0]}),
+        "linear-svm": (KernelSVM("linear"), {"C": [0.1, 0.5, 2.0, 8.0]}),
+        "logistic": (Logistic(), {"C": [0.1, 1.0, 10.0, 100.0]}),
+        "random-forest": (RandomForest(random_state=seed), {"min_samples_leaf": [2]}),
+        "boosted-trees": (BoostedTrees(random_state=seed), {"max_depth": [1, 3]}),
+    }[name]
+    return {"classifier": classifier, "grid": grid}
+
+
+def inner_splits(y: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> list[Split]:
+    """Folds of the training people; fewer than asked where a class is smaller than that."""
+    people = np.arange(len(y)) if groups is None else groups
+    smallest = smallest_class(y, people)
+    if smallest < 2:
+        raise InputError("a class has one training person, and tuning needs two: add people or drop the task")
+    return stratified_folds(y, people, min(folds, smallest), seed)
+
+
+class TunedClassifier(ClassifierMixin, BaseEstimator):
+    """Encode, remove confounds, select by Fisher score and classify, with settings chosen by inner AUC.
+
+    Encoding and confound removal see no label, so they are fitted once on all the training people and shared
+    by the inner folds. Scaling, selection and the classifier are refitted in each inner fold.
+    Probabilities are calibrated on the inner folds' held-out scores, for equally common classes.
+
+    Parameters
+    ----------
+    encoders : list of transformers, optional
+        Candidates for turning ``X`` into a matrix. Without any, ``X`` is the matrix.
+    classifier : ArrayClassifier, optional
+        By default an RBF SVM.
+    grid : dict, optional
+        The classifier's settings to try.
+    keep : list of float
+        The shares of features to try keeping.
+    confounds : ConfoundRemover, optional
+        Reads its covariates and site from the columns of ``X``.
+    inner_folds, random_state : int
+        Number and seed of the inner folds.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, y = make_blobs(40, centers=2, random_state=1)
+    >>> TunedClassifier(**named_classifier("rbf-svm")).fit(X[:30], y[:30]).score(X[30:], y[30:])
+    1.0
+    """
+
+    def __init__(
+        self,
+        encoders: Sequence[BaseEstimator] | None = None,
+        classifier: ArrayClassifier | None = None,
+        grid: dict[str, list[Any]] | None = None,
+        keep: Sequence[float] = (1.0,),
+        confounds: ConfoundRemover | None = None,
+        inner_folds: int = 5,
+        random_state: int = 0,
+    ) -> None:
+        self.encoders = encoders
+        self.classifier = classifier
+        self.grid = grid
+        self.keep = keep
+        self.confounds = confounds
+        self.inner_folds = inner_folds
+        self.random_state = random_state
+
+    def _held_out_scores(
+        self, classifier: ArrayClassifier, features: np.ndarray, y: np.ndarray, splits: list[Split]
+    ) -> np.ndarray:
+        """(keep x grid, rows, classes)."""
+        grid = list(ParameterGrid(self.grid or {}))
+        scores = np.empty((len(self.keep), len(grid), len(y), len(self.classes_)))
+        for train, test in splits:
+            mean, scale = standardisation(features[train])
+            scaled, ranking = (features - mean) / scale, fisher_scores(features[train], y[train])
+            for i, keep in enumerate(self.keep):
+                kept = scaled[:, best_features(ranking, keep)]
+                scores[i][:, test] = classifier.grid_scores(grid, kept[train], y[train], kept[test])
+        return scores.reshape(-1, *scores.shape[2:])
+
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """``groups`` names each row's person, where a person has several rows."""
+        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        splits = inner_splits(labels, groups, self.inner_folds, self.random_state)
+        classifier = KernelSVM() if self.classifier is None else self.classifier
+        candidates = list(product(self.keep, ParameterGrid(self.grid or {})))
+        self.inner_auc_ = -np.inf
+        for candidate in self.encoders or [None]:
+            encoder = None if candidate is None else clone(candidate).fit(X)
+            features = np.asarray(X, dtype=float) if encoder is None else encoder.transform(X)
+            remover = None if self.confounds is None else clone(self.confounds).fit(features, X)
+            features = features if remover is None else remover.transform(features, X)
+            scores = self._held_out_scores(classifier, features, labels, splits)
+            aucs = np.mean([mean_auc(scores[:, test], labels[test]) for _, test in splits], axis=0).round(10)
+            if aucs.max() > self.inner_auc_:
+                self.inner_auc_, self.encoder_, self.confounds_ = float(aucs.max()), encoder, remover
+                best = features, scores[aucs.argmax()], *candidates[aucs.argmax()]
+        features, held_out, keep, setting = best
+        self.selector_ = FisherSelector(keep).fit(features, labels)
+        self.classifier_ = clone(classifier).set_params(**setting)
+        self.classifier_.fit(self.selector_.transform(features), labels)
+        self.sharpness_ = fit_sharpness(held_out, labels)
+        return self
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The features as selection sees them."""
+        features = np.asarray(X, dtype=float) if self.encoder_ is None else self.encoder_.transform(X)
+        return features if self.confounds_ is None else self.confounds_.transform(features, X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        scores = self.classifier_.class_scores(self.selector_.transform(self.encode(X)))
+        return softmax(self.sharpness_ * scores, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
