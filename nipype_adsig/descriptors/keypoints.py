@@ -1,0 +1,44 @@
+"""SIFT and SURF on one slice. With several maps, every map is described at the keypoints of all."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from mahotas.features import surf
+
+# Keypoints are rows of (row, column, diameter), in pixels; descriptors are rows too.
+Described = tuple[np.ndarray, np.ndarray]
+LENGTHS = {"sift": 128, "surf": 64}
+
+
+def sift_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) -> Described:
+    # Half of Lowe's contrast threshold: tissue contrast is low beside that of photographs.
+    sift = cv2.SIFT.create(contrastThreshold=0.02, enable_precise_upscale=True)
+    if len(images) == 1 and not upright:
+        points, descriptors = sift.detectAndCompute(images[0], mask.astype(np.uint8))
+        blocks = [descriptors]
+    else:
+        points = [point for image in images for point in sift.detect(image, mask.astype(np.uint8))]
+        if upright:  # One place is listed once for each of its orientations.
+            points = [cv2.KeyPoint(*p.pt, p.size, 0, octave=p.octave) for p in {p.pt: p for p in points}.values()]
+        blocks = [sift.compute(image, points)[1] for image in images if points]
+    if not points:
+        return np.empty((0, 3)), np.empty((0, LENGTHS["sift"] * len(images)), np.uint8)
+    return np.array([(p.pt[1], p.pt[0], p.size) for p in points]), np.hstack(blocks).astype(np.uint8)
+
+
+def surf_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) -> Described:
+    """mahotas always orients its keypoints, so ``upright`` must be false."""
+    if upright:
+        raise ValueError("mahotas has no upright SURF")
+    # mahotas drops every keypoint whose window would cross the border.
+    border = 48
+    integrals = [surf.integral(np.pad(image, border, mode="edge")) for image in images]
+    points = np.vstack([surf.interest_points(i, 2, 4, 1, threshold=0.1, is_integral=True) for i in integrals])
+    rows, columns = np.rint(points[:, :2]).astype(int).T
+    points = np.ascontiguousarray(points[np.pad(mask, border)[rows, columns]])
+    if not len(points):
+        return np.empty((0, 3)), np.empty((0, LENGTHS["surf"] * len(images)), np.float16)
+    described = [surf.descriptors(integral, points, is_integral=True) for integral in integrals]
+    places = described[0][:, :3] * [1, 1, 2] - [border, border, 0]
+    return places, np.nan_to_num(np.hstack([rows[:, 6:] for rows in described])).astype(np.float16)

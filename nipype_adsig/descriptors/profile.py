@@ -1,0 +1,31 @@
+"""A few plain numbers about a scan, by which one unlike a model's training scans is recognised."""
+
+import hashlib
+
+import nibabel as nib
+import numpy as np
+
+from nipype_adsig.descriptors.scan import ScanImages, sample
+from nipype_adsig.files import StrPath
+
+
+def scan_profile(scan: ScanImages) -> dict[str, float]:
+    """Voxel size, and each map's brightness, contrast and fine detail around the regions."""
+    box = scan.box([label for side in scan.sides().values() for label in side], margin_mm=4, voxel_mm=1.5)
+    profile = {}
+    for name in scan.map_files:
+        values = sample(scan.map(name), box, order=1) / scan.window(name)
+        detail = np.mean([np.abs(np.diff(values, axis=a)).mean() for a in range(3) if values.shape[a] > 1])
+        profile[f"{name} voxel size (mm)"] = float(abs(np.linalg.det(scan.map(name).affine)) ** (1 / 3))
+        profile[f"{name} brightness"] = float(np.median(values))
+        profile[f"{name} contrast"] = float(values.std())
+        profile[f"{name} fine detail"] = float(detail)
+    return profile
+
+
+def content_digest(path: StrPath) -> str:
+    """The same for one scan however it is named, compressed or oriented; of a series, its first volume."""
+    image = nib.Nifti1Image.from_image(nib.load(path))
+    first = np.asarray(image.dataobj[..., 0] if image.ndim == 4 else image.dataobj, dtype=np.float32)
+    upright = nib.as_closest_canonical(nib.Nifti1Image(first, image.affine))
+    return hashlib.sha256(np.ascontiguousarray(upright.dataobj).tobytes()).hexdigest()

@@ -1,0 +1,167 @@
+"""What a method is: its settings, a per-scan extractor and a scikit-learn estimator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from sklearn.base import BaseEstimator
+
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.encoders import Channels
+from nipype_adsig.learning.search import TunedClassifier, named_classifier
+from nipype_adsig.settings import Options, Settings
+
+Channel = tuple[str, ...]
+
+
+def channel_column(channel: Channel, key: str = "features") -> str:
+    """The column of an estimator's ``X`` that holds what ``extract`` returned under ``key``."""
+    return f"{'+'.join(channel)}:{key}"
+
+
+class Experiment(BaseModel, frozen=True):
+    """One row of a study's score table.
+
+    A channel is maps of one scan that are extracted together. ``columns`` are read from the table of people.
+    An experiment with ``voters`` is their majority vote, and fits nothing itself.
+    """
+
+    name: str
+    method: str
+    channels: tuple[Channel, ...] = ()
+    columns: tuple[str, ...] = ()
+    fusion: str = "none"
+    variant: str = ""
+    voters: tuple[str, ...] = ()
+
+    @property
+    def maps(self) -> list[str]:
+        return [name for channel in self.channels for name in channel]
+
+    @property
+    def feature_columns(self) -> list[str]:
+        return [channel_column(channel) for channel in self.channels]
+
+
+@dataclass
+class Training:
+    """The people that a saved model was fitted on, for ``Method.explain``. ``images(row, map)`` opens a scan."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    classes: list[str]
+    images: Callable[[int, str], ScanImages]
+
+
+class Exhibit(BaseModel):
+    """A figure or a table for the report. ``image`` names a PNG or JPEG in the explanation's folder."""
+
+    caption: str
+    image: str = ""
+    table: list[dict[str, Any]] = []
+
+
+def by_scan(maps: Sequence[str]) -> tuple[Channel, ...]:
+    """One channel for each scan that the maps come from."""
+    modalities = dict.fromkeys(MODALITY_OF_MAP[name] for name in maps)
+    return tuple(tuple(name for name in maps if MODALITY_OF_MAP[name] == m) for m in modalities)
+
+
+class Method(Options):
+    """Subclass this. Its pydantic fields are the method's own settings, set under ``[name]`` in TOML."""
+
+    name: ClassVar[str]
+    # Raise it when ``extract`` or ``estimator`` changes, so that cached work is redone.
+    version: ClassVar[int] = 1
+    # Empty where the method reads no image.
+    paper_maps: ClassVar[tuple[str, ...]] = ("T1w",)
+    default_classifier: ClassVar[str] = "rbf-svm"
+    baseline: ClassVar[bool] = False
+    # Estimators of the method's own, which its model files may hold.
+    estimator_classes: ClassVar[tuple[type, ...]] = ()
+    # Cited from ``describe`` as [@key].
+    references: ClassVar[dict[str, str]] = {}
+
+    def prepare(self, settings: Settings) -> str | None:
+        """Runs once before any job: refuse what cannot work, fetch what is needed, return a note to print."""
+        return None
+
+    def forecast(self, people: int, fits: int, settings: Settings) -> str | None:
+        """A time estimate to print before ``fits`` long trainings on up to ``people`` people."""
+        return None
+
+    def assets(self) -> dict[str, Path]:
+        """The settings that name a file. Its content joins the cache's key, and travels inside saved models."""
+        return {name: value for name, value in self if isinstance(value, Path) and value.is_file()}
+
+    def trains_network(self) -> bool:
+        return False
+
+    def extraction_settings(self) -> dict[str, Any]:
+        """The settings that ``extract`` depends on; features are cached by them."""
+        return self.model_dump(mode="json")
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        """Each map alone, and the maps fused as ``--fusion`` says."""
+        singles = [Experiment(name=f"{self.name}_{m}", method=self.name, channels=((m,),)) for m in maps]
+        if len(maps) == 1:
+            return singles
+        apart = tuple((name,) for name in maps)
+        fused: dict[str, dict[str, Any]] = {
+            "feature": {"fusion": "feature", "channels": self.fused_channels(maps)},
+            "histogram": {"fusion": "feature", "channels": apart},
+            "decision": {"fusion": "decision", "channels": apart, "voters": [e.name for e in singles]},
+        }
+        if "feature" in settings.fusion and fused["feature"] == fused["histogram"]:
+            del fused["histogram"]
+        return (singles if {"none", "decision"} & set(settings.fusion) else []) + [
+            Experiment(name=f"{self.name}_{'+'.join(maps)}_{way}", method=self.name, **fields)
+            for way, fields in fused.items()
+            if way in settings.fusion
+        ]
+
+    def fused_channels(self, maps: Sequence[str]) -> tuple[Channel, ...]:
+        """By default each map is extracted alone, and feature fusion joins the results."""
+        return tuple((name,) for name in maps)
+
+    def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        """One scan's arrays, the main one under ``features``. It sees no label and no other person."""
+        raise NotImplementedError
+
+    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        """An unfitted classifier of a table ``X`` with a row a visit; see ``channel_column``."""
+        return self.tuned(settings, [Channels(experiment.feature_columns)])
+
+    def tuned(self, settings: Settings, encoders: Sequence[BaseEstimator], **changes: Any) -> TunedClassifier:
+        """The study's classifier, confound removal and inner search, behind the method's encoders."""
+        chosen = None if self.baseline else settings.classifier
+        adjusted = settings.covariates or settings.harmonize
+        arguments: dict[str, Any] = named_classifier(chosen or self.default_classifier, settings.seed) | {
+            "confounds": ConfoundRemover(settings.covariates, settings.harmonize) if adjusted else None,
+            "inner_folds": settings.inner_folds,
+            "random_state": settings.seed,
+        }
+        return TunedClassifier(encoders, **arguments | changes)
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        """This method's part of the report's methods paragraph."""
+        return f"{self.name}: {(type(self).__doc__ or 'a method from another package.').strip()}"
+
+    def classifier_words(self, settings: Settings) -> str:
+        return {
+            "rbf-svm": "a support vector machine with an RBF kernel [@libsvm]",
+            "linear-svm": "a linear support vector machine [@libsvm]",
+            "logistic": "L2-penalised logistic regression",
+            "random-forest": "a random forest",
+            "boosted-trees": "gradient-boosted trees",
+        }[(None if self.baseline else settings.classifier) or self.default_classifier]
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        """Show what a model fitted on everyone relies on, writing any files as ``<stem>_*``."""
+        return []

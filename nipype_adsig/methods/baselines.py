@@ -1,0 +1,55 @@
+"""The baselines that an image method has to beat."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.errors import InputError
+from nipype_adsig.learning.encoders import Columns
+from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.settings import Settings
+
+
+class Demographics(Method):
+    name: ClassVar = "demographics"
+    paper_maps: ClassVar = ()
+    default_classifier: ClassVar = "logistic"
+    baseline: ClassVar = True
+
+    columns: tuple[str, ...] = ("age", "sex")
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        return [Experiment(name=self.name, method=self.name, columns=self.columns)]
+
+    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        # Its job is to show the confound, so none is removed.
+        return self.tuned(settings, [Columns(experiment.columns)], confounds=None, grid={"C": [2.0]})
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        return f"The demographics baseline was {self.classifier_words(settings)} on {' and '.join(self.columns)}."
+
+
+class Volume(Method):
+    name: ClassVar = "volume"
+    default_classifier: ClassVar = "logistic"
+    baseline: ClassVar = True
+
+    def prepare(self, settings: Settings) -> None:
+        if settings.roi_image:
+            raise InputError("--method volume cannot run with --roi-image: everyone would have the same volume")
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        return [Experiment(name=self.name, method=self.name, channels=(("T1w",),))]
+
+    def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        volumes = [scan.measures[f"{region}_{side}_mm3"] for region in scan.roi for side in ("left", "right")]
+        return {"features": np.array(volumes) / scan.measures["head_size_mm3"]}
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        return (
+            f"The volume baseline was {self.classifier_words(settings)} on the left and right "
+            f"{' and '.join(settings.roi)} volumes, each divided by head size."
+        )
