@@ -6,12 +6,14 @@ from typing import Any
 from unittest.mock import patch
 
 from nipype.interfaces.base import BaseInterfaceInputSpec, SimpleInterface, traits
+from threadpoolctl import threadpool_limits
 
 from nipype_adsig import __version__
-from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.errors import InputError, JobError, UnusableScanError
 from nipype_adsig.files import write_json
 
 UNUSABLE_FILE = "unusable.json"
+STOP_FILE = "stop.json"
 
 
 class InputSpec(BaseInterfaceInputSpec):
@@ -34,9 +36,14 @@ class Interface(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         folder = Path(runtime.cwd)
         try:
-            self._results.update(self._compute(folder))
+            # One thread: jobs stay within their allocation, and sums are added in one order everywhere.
+            with threadpool_limits(1):
+                self._results.update(self._compute(folder))
         except UnusableScanError as error:
             # nipype flattens an exception into text, so the cause is left where the scan's job finds it.
             write_json(folder / UNUSABLE_FILE, {"kind": error.kind, "reason": error.reason})
+            raise
+        except (InputError, JobError) as error:
+            write_json(folder / STOP_FILE, {"refused": isinstance(error, InputError), "message": str(error)})
             raise
         return runtime

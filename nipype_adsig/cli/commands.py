@@ -1,0 +1,48 @@
+"""What each command does and prints."""
+
+import gc
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from nipype_adsig.cli import terminal
+from nipype_adsig.execution import studies
+from nipype_adsig.execution.plugins import allotted_cpus
+from nipype_adsig.execution.runner import silence_nipype
+from nipype_adsig.settings import load_settings
+from nipype_adsig.simulate.cohort import simulate_cohort
+from nipype_adsig.study.plan import plan_preprocessing, plan_study
+
+DEMO_PARTICIPANTS = 36
+DEMO_STUDY = {"folds": 6, "repeats": 1, "inner_folds": 3}
+
+
+def _prepare_process() -> None:
+    silence_nipype()
+    # nipype collects garbage at every poll, which would walk all the loaded libraries each time.
+    gc.freeze()
+
+
+def run(bids_dir: Path, out_dir: Path, level: str, config: Path | None = None, **options: Any) -> None:
+    _prepare_process()
+    plan = (plan_study if level == "group" else plan_preprocessing)(bids_dir, out_dir, load_settings(config, **options))
+    terminal.print_plan(plan)
+    terminal.print_outcome(plan, studies.run_plan(plan, progress=True))
+
+
+def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
+    _prepare_process()
+    terminal.print_predictions(studies.predict(model, bids_dir, out_dir, load_settings(**options), progress=True))
+
+
+def simulate(dir: Path, participants: int, nprocs: str | None = None, **options: Any) -> None:
+    workers = load_settings(nprocs=nprocs).nprocs or allotted_cpus()
+    with tqdm(total=participants, desc="Simulating", unit="person", mininterval=2, delay=1) as bar:
+        simulate_cohort(dir, participants, nprocs=workers, progress=bar.update, **options)
+    print(f"Synthetic dataset: {dir.absolute()}")
+
+
+def demo(dir: Path, **options: Any) -> None:
+    simulate(dir / "phantoms", DEMO_PARTICIPANTS, options.get("nprocs"))
+    run(dir / "phantoms", dir / "results", "group", None, **DEMO_STUDY | options)

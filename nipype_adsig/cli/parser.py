@@ -1,0 +1,102 @@
+"""The command line, made from the settings. It imports nothing heavy, so that --help is instant."""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from nipype_adsig import __version__
+from nipype_adsig.settings import EXECUTION, Settings, group_of
+
+PREDICT_OPTIONS = {
+    "participant_label",
+    "bids_filter_file",
+    "exclude",
+    "labels",
+    "id_column",
+    "session_column",
+}
+EXECUTION_OPTIONS = {name for name in Settings.model_fields if group_of(name) == EXECUTION}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
+
+
+def option_help(name: str) -> str:
+    field = Settings.model_fields[name]
+    text = str(field.description) + (f": {' '.join(choices)}" if (choices := _choices(field.annotation)) else "")
+    if field.default in (None, [], False) and field.annotation is not int:
+        return text
+    default = " ".join(field.default) if isinstance(field.default, list) else field.default
+    return f"{text} (default: {'on' if default is True else default})"
+
+
+def _add_options(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    """Values stay text here; the settings convert and check them, as they do a TOML file's."""
+    groups: dict[str, Any] = {}
+    for name, field in Settings.model_fields.items():
+        if name not in names or not isinstance(extra := field.json_schema_extra, dict):
+            continue
+        if (title := str(extra["group"])) not in groups:
+            groups[title] = parser.add_argument_group(title)
+        if field.annotation is bool:
+            how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        elif isinstance(field.default, list):
+            how = {"action": "extend", "nargs": "+", "metavar": extra["metavar"]}
+        else:
+            how = {"metavar": extra["metavar"]}
+        flags = dict.fromkeys([f"--{field.alias}", *([f"--{name}"] if name == "participant_label" else [])])
+        groups[title].add_argument(*flags, dest=name, default=argparse.SUPPRESS, help=option_help(name), **how)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="adsig", description="Alzheimer's disease classification studies. Research use only.")
+    parser.add_argument("--version", action="version", version=f"adsig {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, usage: str, *paths: tuple[str, str]) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, usage=f"adsig {name} {usage} [options]")
+        sub.prog = f"adsig {name}"
+        for path, about in paths:
+            sub.add_argument(path, type=Path, metavar=path.upper(), help=about)
+        return sub
+
+    dataset, output = ("bids_dir", "a raw or derivative BIDS dataset"), ("out_dir", "where the results go")
+    run = command(
+        "run", "preprocess a dataset and run a study", "BIDS_DIR OUT_DIR {participant,group}", dataset, output
+    )
+    run.add_argument("level", choices=["participant", "group"], help="group first does what is missing")
+    run.add_argument("--config", type=Path, metavar="FILE", help="options in TOML; the command line wins")
+    _add_options(run, Settings.model_fields)
+
+    model = ("model", "an .adsig file from a study")
+    predict = command(
+        "predict", "apply a trained model to new people", "MODEL BIDS_DIR OUT_DIR", model, dataset, output
+    )
+    _add_options(predict, PREDICT_OPTIONS | EXECUTION_OPTIONS - {"overwrite"})
+
+    simulate = command("simulate", "write a synthetic phantom cohort", "DIR", ("dir", "a new folder"))
+    simulate.add_argument("--participants", type=int, default=36, metavar="N", help="(default: 36)")
+    simulate.add_argument("--modalities", nargs="+", default=["dwi"], metavar="NAME", help="dwi T1w (default: dwi)")
+    simulate.add_argument("--effect", type=float, default=1.0, help="size of the change; 0 is none (default: 1)")
+    simulate.add_argument("--sites", type=int, default=1, metavar="N", help="scanners (default: 1)")
+    simulate.add_argument(
+        "--site-bias", type=float, default=0.0, metavar="SHARE", help="ties site to diagnosis, 0 to 1"
+    )
+    simulate.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    _add_options(simulate, {"nprocs"})
+
+    demo = command("demo", "simulate a cohort, then run a study on it", "[DIR]")
+    demo.add_argument(
+        "dir", type=Path, nargs="?", default=Path("adsig-demo"), metavar="DIR", help="(default: adsig-demo)"
+    )
+    _add_options(demo, EXECUTION_OPTIONS)
+    return parser

@@ -1,0 +1,114 @@
+"""Interfaces from one scan to its features, and from descriptors to visual words."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
+
+from nipype_adsig.interfaces.base import InputSpec, Interface
+
+
+def _save(path: Path, arrays: dict[str, Any]) -> str:
+    import numpy as np
+
+    np.savez(path, **arrays)
+    return str(path)
+
+
+class _ScanInputSpec(InputSpec):
+    map_files = traits.Dict(
+        traits.Enum("FA", "MD", "RD", "AxD", "T1w", "SUVR"),
+        File(exists=True),
+        mandatory=True,
+        desc="maps of one scan by name, diffusivities in mm2/s; several are fused",
+    )
+    regions_file = File(exists=True, mandatory=True, desc="label image: hippocampus 17/53, amygdala 18/54")
+    affine_file = File(exists=True, desc="matrix from template to scan, so that planes follow the head's tilt")
+    roi = traits.List(
+        traits.Enum("hippocampus", "amygdala"), ["hippocampus"], usedefault=True, desc="regions to describe"
+    )
+    method_settings = traits.Dict(traits.Str, usedefault=True, desc="the method's own settings, as in TOML")
+
+
+class FeaturesOutputSpec(TraitedSpec):
+    features_file = File(exists=True, desc=".npz of the scan's arrays")
+
+
+class ExtractFeaturesInputSpec(_ScanInputSpec):
+    method = traits.Str(mandatory=True, desc="name of any image method, as for --method")
+    measures_file = File(exists=True, desc="the scan's regional values, for methods that read them")
+
+
+class ExtractFeatures(Interface):
+    """Any method's features of one scan, ready for CrossValidate, TrainClassifier and Classify."""
+
+    input_spec: type[InputSpec] = ExtractFeaturesInputSpec
+    output_spec = FeaturesOutputSpec
+
+    def _method(self) -> str:
+        return self.inputs.method
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.descriptors.scan import ScanImages
+        from nipype_adsig.files import read_json
+        from nipype_adsig.study.feature_files import extract_arrays
+
+        given = self.inputs.get_traitsfree()
+        measures = read_json(given["measures_file"]) if "measures_file" in given else {}
+        images = ScanImages(given["map_files"], given["regions_file"], given["roi"], given.get("affine_file"), measures)
+        arrays = extract_arrays(images, self._method(), given["method_settings"])
+        return {"features_file": _save(folder / "features.npz", arrays)}
+
+
+class ExtractDescriptorsInputSpec(_ScanInputSpec):
+    descriptor = traits.Enum("sift", "surf", usedefault=True, desc="the local descriptor")
+
+
+class ExtractDescriptors(ExtractFeatures):
+    """SIFT or SURF descriptors of one scan's regions, in three planes."""
+
+    input_spec = ExtractDescriptorsInputSpec
+
+    def _method(self) -> str:
+        return f"{self.inputs.descriptor}-bow"
+
+
+class FitVocabularyInputSpec(InputSpec):
+    features_files = InputMultiObject(File(exists=True), mandatory=True, desc="training scans' descriptors")
+    n_words = traits.Range(low=2, value=100, usedefault=True, desc="size of the vocabulary")
+    seed = traits.Int(0, usedefault=True, desc="seed of k-means")
+
+
+class FitVocabularyOutputSpec(TraitedSpec):
+    vocabulary_file = File(exists=True, desc=".npz of the words, and hashes of the scans that shaped them")
+
+
+class FitVocabulary(Interface):
+    """Cluster training scans' descriptors into visual words."""
+
+    input_spec = FitVocabularyInputSpec
+    output_spec = FitVocabularyOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.study.feature_files import fit_vocabulary
+
+        arrays = fit_vocabulary(self.inputs.features_files, self.inputs.n_words, self.inputs.seed)
+        return {"vocabulary_file": _save(folder / "vocabulary.npz", arrays)}
+
+
+class EncodeWordsInputSpec(InputSpec):
+    features_file = File(exists=True, mandatory=True, desc="one scan's descriptors")
+    vocabulary_file = File(exists=True, mandatory=True, desc="from FitVocabulary")
+
+
+class EncodeWords(Interface):
+    """One scan's signature histogram, under ``features``."""
+
+    input_spec = EncodeWordsInputSpec
+    output_spec = FeaturesOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.study.feature_files import encode_words
+
+        arrays = encode_words(self.inputs.features_file, self.inputs.vocabulary_file)
+        return {"features_file": _save(folder / "histogram.npz", arrays)}

@@ -1,0 +1,59 @@
+"""Where a model's evidence lies, as a NIfTI map and on slices."""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from matplotlib.figure import Figure
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+
+from nipype_adsig.dataset.derivatives import TEMPLATE
+from nipype_adsig.descriptors.scan import Box, sample
+from nipype_adsig.files import atomic
+from nipype_adsig.imaging.images import save_image
+from nipype_adsig.imaging.templates import load_template
+from nipype_adsig.methods.base import Training
+
+SMOOTHING_MM = 2.5
+_PAD_MM = 16
+_AVERAGED_SCANS = 12
+
+
+def density_map(points: np.ndarray, weights: np.ndarray) -> nib.Nifti1Image:
+    """Weighted points, smoothed on a 1 mm grid around them and scaled to a peak of 1."""
+    low, high = np.floor(points.min(axis=0)) - _PAD_MM, np.ceil(points.max(axis=0)) + _PAD_MM
+    density = np.zeros((high - low + 1).astype(int), np.float32)
+    np.add.at(density, tuple(np.rint(points - low).astype(int).T), weights)
+    density = np.maximum(ndimage.gaussian_filter(density, SMOOTHING_MM), 0)
+    return nib.Nifti1Image(density / (density.max() or 1), from_matvec(np.eye(3), low))
+
+
+def save_figure(figure: Figure, stem: Path, desc: str) -> str:
+    """Returns the file's name, for an Exhibit."""
+    path = stem.with_name(f"{stem.name}_desc-{desc}.jpg")
+    with atomic(path) as partial:
+        figure.savefig(partial, dpi=100, pil_kwargs={"quality": 85})
+    return path.name
+
+
+def draw_location(figure: Any, location: nib.Nifti1Image, training: Training, name: str, stem: Path, desc: str) -> str:
+    """Save the map, draw it through its peak, and return a sentence on where that is."""
+    box, values = Box(location.shape, location.affine), np.asarray(location.dataobj)
+    shared = training.images(0, name).affine_file is None
+    scans = [training.images(row, name).map(name) for row in range(min(len(training.y), _AVERAGED_SCANS)) if shared]
+    anatomy = np.mean([sample(image, box, 1, "grid-constant") for image in scans or [load_template()]], axis=0)
+    file = stem.with_name(f"{stem.name}{'' if shared else f'_space-{TEMPLATE}'}_desc-{desc}_statmap.nii.gz")
+    save_image(location, file)
+    peak = np.unravel_index(values.argmax(), values.shape)
+    axes = figure.subplot_mosaic([[1, 2], [0, 2]], gridspec_kw={"left": 0.02, "right": 0.98, "wspace": 0.04})
+    for plane, axis in axes.items():
+        style = {"origin": "lower", "interpolation": "bilinear"}
+        axis.imshow(anatomy.take(peak[plane], plane).T, cmap="gray", vmin=0, vmax=anatomy.max(), **style)
+        layer = values.take(peak[plane], plane).T
+        axis.imshow(layer, cmap="autumn", vmin=0.2, vmax=1, alpha=np.clip(2.5 * (layer - 0.2), 0, 0.85), **style)
+        axis.set_axis_off()
+    axes[2].set_title("left is on the left", fontsize=7)
+    position = ", ".join(f"{mm:.0f}" for mm in apply_affine(location.affine, peak))
+    return f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space ({file.name})."

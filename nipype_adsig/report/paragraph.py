@@ -1,0 +1,90 @@
+"""The methods paragraph, made from what ran."""
+
+import re
+from collections.abc import Iterator
+
+from nipype_adsig import __version__
+from nipype_adsig.learning.metrics import RESAMPLES
+from nipype_adsig.study.records import Cohort
+
+REFERENCES = {
+    "nipype": "Gorgolewski K, et al. Nipype: a flexible, lightweight and extensible neuroimaging data processing "
+    "framework in Python. Front Neuroinform 2011;5:13.",
+    "sklearn": "Pedregosa F, et al. Scikit-learn: machine learning in Python. J Mach Learn Res 2011;12:2825.",
+    "dipy": "Garyfallidis E, et al. Dipy, a library for the analysis of diffusion MRI data. "
+    "Front Neuroinform 2014;8:8.",
+    "greedy": "Yushkevich PA, et al. Fast automatic segmentation of hippocampal subfields and medial temporal lobe "
+    "subregions in 3 Tesla and 7 Tesla T2-weighted MRI. Alzheimers Dement 2016;12:P126.",
+    "atlas": "Frazier JA, et al. Structural brain magnetic resonance imaging of limbic and thalamic volumes in "
+    "pediatric bipolar disorder. Am J Psychiatry 2005;162:1256.",
+    "fsl": "Jenkinson M, et al. FSL. NeuroImage 2012;62:782.",
+    "libsvm": "Chang CC, Lin CJ. LIBSVM: a library for support vector machines. "
+    "ACM Trans Intell Syst Technol 2011;2:27.",
+    "combat": "Johnson WE, Li C, Rabinovic A. Adjusting batch effects in microarray expression data using empirical "
+    "Bayes methods. Biostatistics 2007;8:118.",
+    "nadeau": "Nadeau C, Bengio Y. Inference for the generalization error. Mach Learn 2003;52:239.",
+}
+
+
+def _preprocessing(cohort: Cohort) -> Iterator[str]:
+    settings, scans = cohort.settings, [status.scan for status in cohort.statuses if status.state == "ok"]
+    fsl = f"FSL {cohort.tools['FSL']} [@fsl]" if "FSL" in cohort.tools else None
+    if any("dwi" in scan.files for scan in scans):
+        steps = ["filtered for noise"] * settings.denoise
+        steps += ["corrected for motion and eddy currents with rotated b-vectors"] * settings.correct_motion
+        fit = "weighted" if settings.tensor_fit == "WLS" else "ordinary"
+        yield (
+            f"Diffusion scans were {', '.join([*steps, 'masked'])}, and tensors were fitted by {fit} least squares "
+            f"with {fsl or 'DIPY [@dipy]'}."
+        )
+    if settings.roi_image:
+        yield f"The scans shared one space, and the regions came from one label image ({settings.roi_image.name})."
+    elif scans:
+        if any(scan.modality == "T1w" for scan in scans):
+            yield "T1-weighted scans were corrected for bias, and the brain was extracted."
+        yield (
+            "The hippocampus and amygdala were carried from the Harvard-Oxford atlas [@atlas] by affine and then "
+            f"deformable registration with {fsl or 'greedy [@greedy]'}, and each placement passed a quality gate."
+        )
+
+
+def _validation(cohort: Cohort) -> Iterator[str]:
+    settings = cohort.settings
+    repeats = " or ".join(map(str, sorted({cohort.repeats(experiment) for experiment in cohort.experiments})))
+    if settings.match:
+        yield "The groups were matched one to one for sex, age (within five years) and education, where known."
+    if settings.covariates:
+        yield f"Linear effects of {', '.join(settings.covariates)} were regressed out of the features."
+    if settings.harmonize:
+        yield f"Features were harmonised by {settings.harmonize} with ComBat [@combat], without diagnoses."
+    scheme = {
+        "k-fold": f"stratified {settings.folds}-fold cross-validation (repeats: {repeats})",
+        "site": "leave-one-site-out validation",
+        "monte-carlo": f"{repeats} stratified random splits, each testing one part in {settings.folds}",
+    }[settings.validation]
+    yield (
+        f"Scores are means over the outer folds of {scheme}, split by person with seed {settings.seed}. Everything "
+        f"learned from the cohort was fitted on training people alone, with classes weighted equally and settings "
+        f"chosen by AUC in {settings.inner_folds} inner folds, using scikit-learn [@sklearn]. The 95% intervals "
+        f"come from {RESAMPLES} resamples of people within their class. Methods were compared with the baselines "
+        "by the corrected resampled t-test [@nadeau], with Holm's adjustment."
+    )
+    if any(member.external for member in cohort.members):
+        yield "Models fitted on all the training people were then applied once to the external test set."
+
+
+def methods_paragraph(cohort: Cohort) -> tuple[str, list[str]]:
+    """The text with numbered citations, and its references in that order."""
+    references = dict(REFERENCES)
+    sentences = [f"The study ran in nipype_adsig {__version__} on Nipype [@nipype]."]
+    sentences += ["The scans were synthetic phantoms."] * cohort.synthetic
+    sentences += _preprocessing(cohort)
+    for name in dict.fromkeys(experiment.method for experiment in cohort.experiments):
+        method = cohort.method(name)
+        references |= method.references
+        sentences.append(method.describe([e for e in cohort.experiments if e.method == name], cohort.settings))
+    text = " ".join([*sentences, *_validation(cohort)])
+    cited = [key for key in dict.fromkeys(re.findall(r"\[@([\w-]+)\]", text)) if key in references]
+    for number, key in enumerate(cited, 1):
+        text = text.replace(f"[@{key}]", f"[{number}]")
+    return text, [references[key] for key in cited]

@@ -1,0 +1,38 @@
+"""Numbers and warnings in words, the same in the terminal and the report."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+
+def number(value: Any, digits: int = 2) -> str:
+    if isinstance(value, float):
+        return "n/a" if math.isnan(value) else f"{value:.{digits}f}"
+    return "n/a" if value is None else str(value)
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else number(p, 3)
+
+
+def interval(row: Mapping[Any, Any], score: str) -> str:
+    """
+    >>> interval({"auc": 0.712, "auc_low": 0.6, "auc_high": 0.8}, "auc")
+    '0.71 (0.60-0.80)'
+    """
+    return (
+        "n/a"
+        if math.isnan(row[score])
+        else "{:.2f} ({:.2f}-{:.2f})".format(*(row[score + end] for end in ("", "_low", "_high")))
+    )
+
+
+def confound_warnings(confounds: pd.DataFrame) -> list[str]:
+    return [
+        f"{str(variable).capitalize()} alone predicts the label: "
+        + "; ".join(f"{row['task']}, AUC {row['auc']:.2f}" for row in rows.to_dict("records"))
+        + f". An image score there may reflect {variable} and not disease."
+        for variable, rows in confounds[confounds["predicts"].astype(bool)].groupby("variable")
+    ]

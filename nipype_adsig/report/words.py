@@ -1,0 +1,83 @@
+"""What a bag-of-words model looks at: its most telling words as patches, and where they fall."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nipype_adsig.descriptors.slices import patch_at
+from nipype_adsig.learning.selection import fisher_scores
+from nipype_adsig.learning.vocabulary import nearest_words
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training, channel_column
+from nipype_adsig.report.location import density_map, draw_location, save_figure
+
+TELLING_WORDS, SHOWN_WORDS, PATCHES = 12, 6, 4
+
+
+@dataclass
+class _Word:
+    """``sign`` is 1 if the word is commoner in the last class than in the first. Arrays have a row a keypoint."""
+
+    channel: Channel
+    number: int
+    score: float
+    sign: float
+    rows: np.ndarray
+    places: np.ndarray
+    distances: np.ndarray
+
+
+def _telling_words(experiment: Experiment, fitted: Any, training: Training) -> list[_Word]:
+    X, y = training.X, training.y
+    features, ends = fitted.encode(X), (y == 0) | (y == y.max())
+    scores = fisher_scores(features[ends], y[ends])
+    signs = np.sign(features[y == y.max()].mean(axis=0) - features[y == 0].mean(axis=0))
+    kept = fitted.selector_.selected_
+    best, words = kept[np.argsort(-scores[kept], kind="stable")[:TELLING_WORDS]], []
+    for offset, (channel, bag) in enumerate(zip(experiment.channels, fitted.encoder_.encoders_, strict=True)):
+        scans, places = X[channel_column(channel)], np.vstack(list(X[channel_column(channel, "places")]))
+        nearest = [nearest_words(scan, bag.words_) for scan in scans]
+        owner, word_of = np.repeat(np.arange(len(X)), [len(n) for n in nearest]), np.concatenate(nearest)
+        for feature in best[best // bag.n_words == offset]:
+            number = feature % bag.n_words
+            members = np.vstack([scan[n == number] for scan, n in zip(scans, nearest, strict=True)])
+            distances = np.linalg.norm(members - bag.words_[number], axis=1)
+            where = word_of == number
+            words.append(
+                _Word(channel, number, scores[feature], signs[feature], owner[where], places[where], distances)
+            )
+    return sorted((word for word in words if len(word.rows)), key=lambda word: -word.score)
+
+
+def _draw_patches(figure: Any, words: list[_Word], training: Training) -> None:
+    axes = figure.subplots(PATCHES, SHOWN_WORDS, squeeze=False, gridspec_kw={"wspace": 0.03, "hspace": 0.03})
+    for axis in axes.flat:
+        axis.set_axis_off()
+    for column, word in zip(axes.T, words, strict=False):
+        commoner = training.classes[-1 if word.sign > 0 else 0]
+        column[0].set_title(f"{word.channel[0]} word {word.number}\nmore in {commoner}", fontsize=7)
+        for axis, index in zip(column, np.argsort(word.distances), strict=False):
+            patch = patch_at(training.images(word.rows[index], word.channel[0]), word.channel[0], word.places[index])
+            axis.imshow(patch, cmap="gray")
+
+
+def explain_words(experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+    """The map is the telling words' density in the class where each is commoner, less that in the other."""
+    words, y = _telling_words(experiment, fitted, training), training.y
+    if not words:
+        return []
+    contrast = (y == y.max()) / (y == y.max()).sum() - (y == 0) / (y == 0).sum()
+    weights = np.concatenate([word.score * word.sign * contrast[word.rows] for word in words])
+    location = density_map(np.vstack([word.places[:, :3] for word in words]), weights)
+    figure = Figure(figsize=(11, 3.3))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[4.6, 6.4])[0]
+    left.subplots_adjust(0.01, 0.02, 0.99, 0.86)
+    _draw_patches(left, words, training)
+    where = draw_location(right, location, training, experiment.maps[0], stem, "words")
+    caption = (
+        f"The {min(len(words), SHOWN_WORDS)} words that best tell {training.classes[-1]} from {training.classes[0]}, "
+        f"each with its closest patches, and where the best {len(words)} differ in density; {where}"
+    )
+    return [Exhibit(caption=caption, image=save_figure(figure, stem, "words"))]

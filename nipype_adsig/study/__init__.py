@@ -1,0 +1,1 @@
+"""A study as plain functions over files: its plan, cohort, evaluation jobs, results and models."""

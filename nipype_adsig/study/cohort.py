@@ -1,0 +1,99 @@
+"""Who is in the study, once every scan has left its status."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nipype_adsig.errors import InputError, JobError
+from nipype_adsig.learning.matching import matched_rows
+from nipype_adsig.learning.tasks import task_targets
+from nipype_adsig.study.design import design_tasks, people_by_diagnosis
+from nipype_adsig.study.people import people_table
+from nipype_adsig.study.records import Candidate, Cohort, Exclusion, Member, Plan, ScanStatus
+
+
+def require_finished(statuses: Sequence[ScanStatus]) -> None:
+    """A crash says nothing about the scan, so it must not pass for an exclusion."""
+    if failed := [status for status in statuses if status.state == "failed"]:
+        more = f" (and {len(failed) - 1} more scans)" if len(failed) > 1 else ""
+        raise JobError(f"{failed[0].scan.source.name} failed{more}: {failed[0].reason}")
+
+
+def usable_visits(candidates: Sequence[Candidate], statuses: Sequence[ScanStatus]) -> list[Member]:
+    """Of a session's runs, the usable one whose regions fit best is taken."""
+    usable = {status.scan.key: status for status in statuses if status.state == "ok"}
+    members = []
+    for candidate in candidates:
+        runs = {modality: [usable[k] for k in keys if k in usable] for modality, keys in candidate.scans.items()}
+        if all(runs.values()):
+            best = {modality: max(options, key=lambda status: status.fit) for modality, options in runs.items()}
+            members.append(Member(**candidate.model_dump(exclude={"scans"}), statuses=best))
+    return members
+
+
+def _refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
+    kept = {member.participant_id for member in members}
+    for external in (False, True):
+        side = [candidate for candidate in plan.candidates if candidate.external == external]
+        before, lost = (
+            people_by_diagnosis(side),
+            people_by_diagnosis([c for c in side if c.participant_id not in kept]),
+        )
+        for diagnosis, count in lost.items():
+            studied = any(task_targets(task, [diagnosis])[0] >= 0 for task in plan.tasks)
+            if studied and count > plan.settings.max_unusable * before[diagnosis] + 1e-9:
+                raise InputError(
+                    f"unusable scans remove {count} of {before[diagnosis]} people with {diagnosis}"
+                    f"{' in the test set' if external else ''}, which would bias the study: see "
+                    f"{plan.out_dir / 'exclusions.tsv'}, then mend the scans or raise --max-unusable"
+                )
+
+
+def _refuse_copies(statuses: Sequence[ScanStatus]) -> None:
+    owner: dict[str, ScanStatus] = {}
+    for status in statuses:
+        first = owner.setdefault(status.content, status)
+        if status.state == "ok" and first.scan.participant_id != status.scan.participant_id:
+            raise InputError(
+                f"{first.scan.source} and {status.scan.source} are the same scan under two ids, which would put "
+                "one person on both sides of a split: leave one out with --exclude"
+            )
+
+
+def _first_visits(members: Sequence[Member]) -> list[Member]:
+    return list({member.participant_id: member for member in reversed(members)}.values())[::-1]
+
+
+def _matched(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Exclusion]]:
+    studied = [m for m in members if any(task_targets(t, [m.diagnosis or ""])[0] >= 0 for t in plan.tasks)]
+    people = _first_visits([member for member in studied if not member.external])
+    table = people_table(plan, people).filter(["age", "sex", "education"])
+    kept = {people[row].participant_id for row in matched_rows(table, np.array([m.diagnosis for m in people]))}
+    reason = "no partner of the same sex and like age and education was needed or found"
+    left_out = sorted({member.participant_id for member in people} - kept)
+    return (
+        [member for member in studied if member.external or member.participant_id in kept],
+        [Exclusion(participant_id=person, kind="unmatched", reason=reason) for person in left_out],
+    )
+
+
+def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
+    """Each person's earliest usable visit, or all of them; the same people serve every method."""
+    require_finished(statuses)
+    _refuse_copies([status for status in statuses if status.state == "ok"])
+    members = usable_visits(plan.candidates, statuses)
+    _refuse_biased_loss(plan, members)
+    members = _first_visits(members) if plan.settings.sessions == "first" else members
+    members = sorted(members, key=lambda member: member.participant_id)
+    members, unmatched = _matched(plan, members) if plan.settings.match else (members, [])
+    tasks, skipped = design_tasks(members, plan.settings, plan.tasks)
+    changes = {
+        "members": members,
+        "statuses": statuses,
+        "tasks": tasks,
+        "notes": plan.notes + skipped,
+        "exclusions": plan.exclusions + [s.exclusion() for s in statuses if s.state != "ok"] + unmatched,
+        "candidates": [],
+        "scans": [],
+    }
+    return Cohort.model_validate(dict(plan) | changes)

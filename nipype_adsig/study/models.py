@@ -1,0 +1,154 @@
+"""Refitting an experiment on all its training people, and saving what is needed to apply it."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from nipype_adsig import __version__
+from nipype_adsig.dataset.ids import person_key
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import StrPath, digest, read_json, write_json
+from nipype_adsig.imaging.images import load_labels
+from nipype_adsig.learning.evaluation import fit_fresh
+from nipype_adsig.learning.model_file import read_model, write_model
+from nipype_adsig.learning.voting import MajorityVote
+from nipype_adsig.methods.base import Exhibit, Experiment, Training
+from nipype_adsig.methods.registry import method_class
+from nipype_adsig.settings import PREPROCESSING
+from nipype_adsig.study.records import Cohort, Member
+from nipype_adsig.study.task_data import TaskData
+
+EXHIBITS_FILE = "exhibits.json"
+
+
+class About(BaseModel):
+    """The ``about`` part of a model file."""
+
+    package_version: str
+    experiment: Experiment
+    task: str
+    class_sizes: dict[str, int]
+    synthetic: bool
+    settings: dict[str, Any]
+    method_settings: dict[str, Any]
+    method_version: int
+    columns: dict[str, str]
+    profile_ranges: dict[str, tuple[float, float]]
+    salt: str
+    trained_on: list[str]
+
+
+@dataclass
+class Model:
+    about: About
+    estimator: Any
+    regions: nib.Nifti1Image | None = None
+    assets: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def save(self, path: StrPath) -> str:
+        content = {"estimator": self.estimator, "assets": self.assets}
+        if self.regions is not None:
+            content |= {"regions": np.asarray(self.regions.dataobj), "regions_affine": self.regions.affine}
+        extra = method_class(self.about.experiment.method).estimator_classes
+        return write_model(path, self.about.model_dump(mode="json"), content, extra)
+
+
+def load_model(path: StrPath) -> Model:
+    about, content = read_model(path, lambda about: method_class(about["experiment"]["method"]).estimator_classes)
+    try:
+        regions = nib.Nifti1Image(content["regions"], content["regions_affine"]) if "regions" in content else None
+        return Model(About(**about), content["estimator"], regions, content["assets"])
+    except (KeyError, TypeError, ValidationError) as error:
+        raise InputError(f"{path} is damaged: its description is incomplete") from error
+
+
+def marks(member: Member, salt: str) -> tuple[str, list[str]]:
+    """Salted hashes of a person's id, and of their scans' contents."""
+
+    def mark(text: str) -> str:
+        return hmac.new(salt.encode(), text.encode(), hashlib.sha256).hexdigest()[:24]
+
+    return mark(person_key(member.participant_id)), [mark(status.content) for status in member.statuses.values()]
+
+
+def member_profile(member: Member, experiment: Experiment) -> dict[str, float]:
+    profile = {name: value for status in member.statuses.values() for name, value in status.profile.items()}
+    return {name: value for name, value in profile.items() if name.split()[0] in experiment.maps}
+
+
+def _about(data: TaskData) -> About:
+    cohort, experiment = data.cohort, data.experiment
+    members = [data.members[row] for row in data.training]
+    salt = digest([[status.content for status in member.statuses.values()] or member.cells for member in members])
+    hashes = {mark for person, scans in (marks(m, salt) for m in members) for mark in (person, *scans)}
+    profiles = pd.DataFrame([member_profile(member, experiment) for member in members])
+    kept = cohort.settings.model_dump(by_alias=True, include={"roi", "covariates", "harmonize", "join_days"})
+    # Only an asset's file type is kept: its path may name a person.
+    asset_types = {name: "".join(path.suffixes[-2:]) for name, path in data.method.assets().items()}
+    numeric = pd.api.types.is_numeric_dtype
+    return About(
+        package_version=__version__,
+        experiment=experiment,
+        task=data.task,
+        class_sizes={name: int((data.y[data.training] == i).sum()) for i, name in enumerate(data.classes)},
+        synthetic=cohort.synthetic,
+        settings={k: v for k, v in cohort.settings.of(PREPROCESSING).items() if k != "roi-image"} | kept,
+        method_settings=data.method.model_dump(mode="json", exclude_none=True) | asset_types,
+        method_version=data.method.version,
+        columns={name: "number" if numeric(column) else "text" for name, column in data.columns.items()},
+        profile_ranges={name: (column.min(), column.max()) for name, column in profiles.items()},
+        salt=salt,
+        trained_on=sorted(hashes),
+    )
+
+
+def _model(data: TaskData, estimator: Any) -> Model:
+    shared = data.cohort.settings.roi_image
+    regions = load_labels(shared) if shared and data.experiment.channels else None
+    assets = {name: np.fromfile(path, np.uint8) for name, path in data.method.assets().items()}
+    return Model(_about(data), estimator, regions, assets)
+
+
+def model_name(experiment: str, task: str) -> str:
+    return f"{experiment}_{task}.adsig"
+
+
+def fit_model(cohort: Cohort, experiment: str, task: str) -> list[str]:
+    """Leave the model and its explanation in a folder of the cache, unless they are there; return the folder."""
+    if task not in cohort.tasks:
+        return []
+    data = TaskData(cohort, task, cohort.experiment(experiment))
+    folder = cohort.work_dir / "models" / digest(data.fingerprint(), _about(data).model_dump())
+    if not (folder / EXHIBITS_FILE).exists():
+        rows = data.training
+        X, y = data.X.iloc[rows].reset_index(drop=True), data.y[rows]
+        fitted = fit_fresh(data.estimator(), X, y, data.people[rows])
+        _model(data, fitted).save(folder / model_name(experiment, task))
+
+        def images(row: int, name: str) -> Any:
+            status = data.members[rows[row]].statuses[MODALITY_OF_MAP[name]]
+            return status.images(cohort.out_dir, list(cohort.settings.roi))
+
+        training = Training(X, y, data.classes, images)
+        exhibits = data.method.explain(data.experiment, fitted, training, folder / f"{experiment}_{task}")
+        write_json(folder / EXHIBITS_FILE, [exhibit.model_dump() for exhibit in exhibits])
+    return [str(folder)]
+
+
+def read_exhibits(folder: Path) -> list[Exhibit]:
+    return [Exhibit(**fields) for fields in read_json(folder / EXHIBITS_FILE)]
+
+
+def save_vote(cohort: Cohort, experiment: Experiment, task: str, models: Path) -> None:
+    """Join the voters' models, which are in ``models`` already."""
+    voters = [load_model(models / model_name(name, task)).estimator for name in experiment.voters]
+    model = _model(TaskData(cohort, task, experiment), MajorityVote.of_fitted(voters))
+    model.save(models / model_name(experiment.name, task))

@@ -1,0 +1,70 @@
+"""A study's people as a table, and their features as an estimator's input."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.dataset.columns import available, person_column
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.dataset.tables import column_key
+from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.errors import InputError
+from nipype_adsig.methods.base import Experiment, channel_column
+from nipype_adsig.settings import Settings
+from nipype_adsig.study.extraction import SECONDS
+from nipype_adsig.study.records import Extraction, Member, Plan
+
+SITE = "study site"
+
+
+def estimator_columns(experiment: Experiment, settings: Settings) -> list[str]:
+    """The only columns about people that an experiment's estimator is shown."""
+    return list(dict.fromkeys([*experiment.columns, *settings.covariates, *filter(None, [settings.harmonize])]))
+
+
+def _refuse_label(names: Iterable[str], plan: Plan) -> None:
+    for name in names:
+        if column_key(name) == column_key(plan.label_column):
+            raise InputError(f"column {name!r} holds the diagnoses, so it cannot be a feature, covariate or site")
+
+
+def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
+    """A row a visit, with the typed columns that the study reads; it holds no diagnosis."""
+    settings = plan.settings
+    cells = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits)))
+    asked = dict.fromkeys((c for experiment in plan.experiments for c in experiment.columns), "the method's columns")
+    asked |= dict.fromkeys(settings.covariates, "--covariates")
+    site = settings.site_column or settings.harmonize or next(iter(available(cells, ["site"])), None)
+    _refuse_label([*asked, *filter(None, (site, settings.harmonize))], plan)
+    wanted = dict.fromkeys(available(cells, ["age", "sex", "education"]), "") | asked
+    columns = {name: person_column(cells, name, option) for name, option in wanted.items()}
+    if settings.harmonize:
+        columns[settings.harmonize] = person_column(cells, settings.harmonize, "--harmonize", text=True)
+    if site:
+        columns[SITE] = person_column(cells, site, "--site-column", text=True)
+    elif settings.validation == "site":
+        raise InputError("--validation site needs a column of sites: name it with --site-column")
+    if settings.match and not {"age", "sex", "education"} & set(columns):
+        raise InputError("--match needs an age, sex or education column, and the tables have none")
+    return pd.DataFrame(columns, index=cells.index)
+
+
+def feature_files(experiment: Experiment, members: Sequence[Member]) -> list[list[str]]:
+    """For each channel, each member's file."""
+    keys = [(MODALITY_OF_MAP[c[0]], Extraction(method=experiment.method, channel=c).key) for c in experiment.channels]
+    return [[member.statuses[modality].features[key] for member in members] for modality, key in keys]
+
+
+def feature_table(experiment: Experiment, members: Sequence[Member], people: pd.DataFrame) -> pd.DataFrame:
+    """An estimator's ``X``: the columns of ``people``, and a column of arrays for each thing extracted."""
+    arrays = {}
+    for channel, files in zip(experiment.channels, feature_files(experiment, members), strict=True):
+        loaded = []
+        for file in files:
+            with np.load(file) as archive:
+                loaded.append(dict(archive))
+        for key in [key for key in loaded[0] if key != SECONDS]:
+            cells = np.fromiter((scan[key] for scan in loaded), dtype=object, count=len(loaded))
+            arrays[channel_column(channel, key)] = cells
+    return people.reset_index(drop=True).assign(**arrays)

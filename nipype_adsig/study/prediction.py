@@ -1,0 +1,119 @@
+"""Applying a saved model to people without labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
+from nipype_adsig.dataset.labels import read_visits
+from nipype_adsig.dataset.tables import matching_columns, write_table
+from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import atomic, file_digest
+from nipype_adsig.imaging.images import save_image
+from nipype_adsig.learning.evaluation import predict_rows
+from nipype_adsig.learning.tasks import task_classes
+from nipype_adsig.methods.registry import method_class
+from nipype_adsig.report.pages import write_prediction_pages
+from nipype_adsig.settings import Settings
+from nipype_adsig.study.candidates import find_candidates
+from nipype_adsig.study.cohort import require_finished, usable_visits
+from nipype_adsig.study.models import About, Model, load_model, marks, member_profile
+from nipype_adsig.study.overview import write_overview
+from nipype_adsig.study.people import feature_table
+from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
+from nipype_adsig.study.records import Member, Plan, ScanStatus
+
+
+def _model_columns(about: About, visits: Sequence[Visit]) -> pd.DataFrame:
+    cells = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits)))
+    table = pd.DataFrame(index=cells.index)
+    for name, kind in about.columns.items():
+        absent = not matching_columns(cells, USUAL_NAMES.get(name.casefold(), [name]))
+        if absent and name == about.settings["harmonize"]:
+            table[name] = None  # An unseen site.
+            continue
+        table[name] = person_column(cells, name, "the model needs it", text=kind == "text")
+        if kind == "number" and not pd.api.types.is_numeric_dtype(table[name]):
+            raise InputError(f"column {name!r} holds text, and the model was trained on numbers there")
+    return table
+
+
+def _unpacked(model: Model, folder: Path) -> dict[str, Any]:
+    """The settings that name files, once the model's copies of those are on disk."""
+    own = dict(model.about.method_settings)
+    for name, content in model.assets.items():
+        file = folder / Path(f"{name}{own[name]}").name
+        with atomic(file) as partial:
+            content.tofile(partial)
+        own[name] = str(file)
+    shared = None if model.regions is None else Path(save_image(model.regions, folder / "regions.nii"))
+    return {"method_settings": {model.about.experiment.method: own}, "roi_image": shared}
+
+
+def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
+    """The model dictates preprocessing and features; ``settings`` only chooses people and runs the jobs."""
+    model = load_model(model_file)
+    about = model.about
+    trained = Settings(**about.settings).model_dump(include={name.replace("-", "_") for name in about.settings})
+    plan = plan_preprocessing(bids_dir, out_dir, settings.model_copy(update=trained))
+    if list(plan.out_dir.glob("group*/study.toml")):
+        raise InputError(f"{plan.out_dir} holds a study: give predict its own OUT_DIR")
+    if (version := method_class(about.experiment.method).version) != about.method_version:
+        raise InputError(
+            f"{model_file} was trained with version {about.method_version} of {about.experiment.method}, "
+            f"and version {version} is installed, whose features may differ"
+        )
+    plan.settings = plan.settings.model_copy(
+        update=_unpacked(model, plan.work_dir / "unpacked" / file_digest(model_file))
+    )
+    plan.experiments, plan.tasks = [about.experiment], [about.task]
+    plan.notes = [note] if (note := plan.method(about.experiment.method).prepare(plan.settings)) else []
+    visits = read_visits(plan.source, plan.scans, settings)
+    maps = about.experiment.maps
+    plan.candidates, left_out = find_candidates(visits, plan.scans, maps, plan.settings.join_days, labelled=False)
+    if not plan.candidates:
+        raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
+    plan.exclusions += left_out
+    _model_columns(about, plan.candidates)
+    plan.scans = scans_to_run(plan.candidates, plan.scans, plan.settings)
+    return plan
+
+
+def _oddities(about: About, member: Member) -> list[str]:
+    """Profile values further outside the training range than half its width, and than a tenth of their size."""
+    found = []
+    for name, value in member_profile(member, about.experiment).items():
+        low, high = about.profile_ranges.get(name, (value, value))
+        slack = max((high - low) / 2, 0.1 * abs(high))
+        if not low - slack <= value <= high + slack:
+            found.append(f"{name} is {value:.3g} (trained on {low:.3g} to {high:.3g})")
+    return found
+
+
+def _familiarity(about: About, member: Member) -> str:
+    person, scans = marks(member, about.salt)
+    return "same scan" if set(scans) & set(about.trained_on) else "same id" if person in about.trained_on else ""
+
+
+def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus]) -> str:
+    """Write predictions.tsv, a row a usable visit, and a page a person."""
+    require_finished(statuses)
+    model, members = load_model(model_file), usable_visits(plan.candidates, statuses)
+    about = model.about
+    write_overview(plan, statuses)
+    if not members:
+        raise InputError(f"no scan is usable: see {plan.out_dir / 'exclusions.tsv'}")
+    X = feature_table(about.experiment, members, _model_columns(about, members))
+    who = [(m.participant_id, m.session_id, about.experiment.name, about.task) for m in members]
+    table = pd.DataFrame(who, columns=["participant_id", "session_id", "experiment", "task"])
+    table = table.join(predict_rows(model.estimator, X, task_classes(about.task)))
+    seen, odd = [_familiarity(about, m) for m in members], [_oddities(about, m) for m in members]
+    table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(found) for found in odd]
+    table["flags"] = ["; ".join([f"{s} as in training"] * bool(s) + found) for s, found in zip(seen, odd, strict=True)]
+    table["synthetic"] = about.synthetic or plan.synthetic
+    write_prediction_pages(plan, about, members, table)
+    return write_table(plan.out_dir / "predictions.tsv", table)

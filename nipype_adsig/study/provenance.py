@@ -1,0 +1,58 @@
+"""study.toml: the record of a study, which also works as ``--config``."""
+
+import platform
+import re
+import tomllib
+from importlib.metadata import PackageNotFoundError, requires, version
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import write_text
+from nipype_adsig.settings import CONFOUNDS, LABELS, PREPROCESSING, PROVENANCE, STUDY, VALIDATION, Settings
+from nipype_adsig.study.records import Plan
+
+STUDY_FILE = "study.toml"
+
+
+def _recorded(settings: Settings) -> dict[str, Any]:
+    """All that shapes the results; how and where the jobs ran does not."""
+    return settings.of(STUDY, VALIDATION, LABELS, CONFOUNDS, PREPROCESSING) | settings.method_settings
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "nipype_adsig": version("nipype_adsig")}
+    for requirement in requires("nipype_adsig") or []:
+        name = re.split(r"[^\w-]", requirement)[0]
+        try:
+            found |= {} if '"test"' in requirement else {name: version(name)}
+        except PackageNotFoundError:
+            continue  # An extra that is not installed.
+    return found
+
+
+def write_study_file(plan: Plan, path: Path) -> None:
+    provenance = {"source": str(plan.source), "synthetic": plan.synthetic, "labels": plan.label_mapping}
+    write_text(
+        path,
+        tomli_w.dumps(_recorded(plan.settings) | {PROVENANCE: provenance | {"versions": versions() | plan.tools}}),
+    )
+
+
+def refuse_replacing(plan: Plan) -> None:
+    path = plan.derivatives.group / STUDY_FILE
+    if plan.settings.overwrite or not path.exists():
+        return
+    remedy = "keep it and give this one a --study NAME, or replace it with --overwrite"
+    try:
+        before = tomllib.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read ({error}): {remedy}") from error
+    before["BIDS_DIR"] = Path(before.pop(PROVENANCE, {}).get("source", "")).resolve()
+    # A setting that is newer than the record had its default then.
+    before = _recorded(Settings()) | before
+    now = _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
+    if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
+        raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")

@@ -1,0 +1,149 @@
+"""The records that pass between a study's jobs, as JSON files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from nipype_adsig.dataset.derivatives import Derivatives
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan
+from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.files import StrPath, write_text
+from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.methods.registry import load_method
+from nipype_adsig.settings import Settings
+
+
+class Record(BaseModel):
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        return cls.model_validate_json(Path(path).read_bytes())
+
+    def write(self, path: StrPath) -> str:
+        return write_text(path, self.model_dump_json(indent=1))
+
+
+class Exclusion(BaseModel, frozen=True):
+    """A row of exclusions.tsv."""
+
+    participant_id: str
+    session_id: str = ""
+    file: str = ""
+    kind: str
+    reason: str
+
+
+class Extraction(BaseModel, frozen=True):
+    method: str
+    channel: Channel
+
+    @property
+    def key(self) -> str:
+        return f"{self.method}:{'+'.join(self.channel)}"
+
+
+class ScanStatus(Record):
+    """What became of one scan. ``outputs`` are relative to the output folder, so that it can be moved."""
+
+    scan: Scan
+    state: Literal["ok", "excluded", "failed"] = "ok"
+    kind: str = ""
+    reason: str = ""
+    fingerprint: str = ""
+    content: str = ""
+    seconds: float = 0
+    outputs: dict[str, str] = {}
+    quality: dict[str, float | str | None] = {}
+    measures: dict[str, float | None] = {}
+    profile: dict[str, float] = {}
+    features: dict[str, str] = {}
+
+    @property
+    def fit(self) -> float:
+        fit = self.quality.get("fit")
+        return fit if isinstance(fit, float) else 0.0
+
+    def images(self, out_dir: Path, roi: Sequence[str]) -> ScanImages:
+        files = {role: str(out_dir / path) for role, path in self.outputs.items()}
+        maps = {role: path for role, path in files.items() if role in MODALITY_OF_MAP}
+        measures = {name: value for name, value in self.measures.items() if value is not None}
+        return ScanImages(maps, files.get("template_regions", files["regions"]), roi, files.get("affine"), measures)
+
+    def exclusion(self) -> Exclusion:
+        return exclusion_of(self.scan, self.kind or self.state, self.reason)
+
+
+def exclusion_of(scan: Scan, kind: str, reason: str) -> Exclusion:
+    who = {"participant_id": scan.participant_id, "session_id": scan.session_id}
+    return Exclusion(**who, file=scan.source.name, kind=kind, reason=reason)
+
+
+class Context(Record):
+    """What every job needs to know."""
+
+    settings: Settings
+    out_dir: Path
+
+    @property
+    def derivatives(self) -> Derivatives:
+        return Derivatives(self.out_dir, self.settings.study)
+
+    @property
+    def work_dir(self) -> Path:
+        return self.settings.work_dir or self.out_dir / "work"
+
+    def method(self, name: str) -> Method:
+        return load_method(name, self.settings.method_settings.get(name))
+
+
+class Candidate(Visit):
+    """A visit that may enter a study, with the keys of its scans by modality."""
+
+    scans: dict[str, list[str]] = {}
+
+
+class Plan(Context):
+    """All that is settled before any job runs. Without experiments, it is a plan to preprocess."""
+
+    source: Path
+    source_name: str = ""
+    synthetic: bool = False
+    scans: list[Scan] = []
+    candidates: list[Candidate] = []
+    experiments: list[Experiment] = []
+    tasks: list[str] = []
+    label_column: str = ""
+    label_mapping: dict[str, str] = {}
+    diagnoses: dict[str, str] = {}
+    exclusions: list[Exclusion] = []
+    notes: list[str] = []
+    forecasts: list[str] = []
+    tools: dict[str, str] = {}
+
+    def experiment(self, name: str) -> Experiment:
+        return next(experiment for experiment in self.experiments if experiment.name == name)
+
+    def extractions(self) -> list[Extraction]:
+        wanted = (Extraction(method=e.method, channel=c) for e in self.experiments for c in e.channels)
+        return list(dict.fromkeys(wanted))
+
+    def repeats(self, experiment: Experiment) -> int:
+        if self.settings.validation == "site":
+            return 1
+        usual = 20 if self.settings.validation == "monte-carlo" else 5
+        return self.settings.repeats or (1 if self.method(experiment.method).trains_network() else usual)
+
+
+class Member(Visit):
+    """A visit in the study, with the scan chosen for each modality."""
+
+    statuses: dict[str, ScanStatus] = {}
+
+
+class Cohort(Plan):
+    """A plan once its scans are done: who is in, and the tasks that they still allow."""
+
+    members: list[Member] = []
+    statuses: list[ScanStatus] = []

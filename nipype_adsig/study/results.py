@@ -1,0 +1,107 @@
+"""From the jobs' held-out predictions to a study's tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.learning.evaluation import probability_columns
+from nipype_adsig.learning.metrics import fold_scores, summarize
+from nipype_adsig.learning.statistics import corrected_t_test, holm, permutation_p
+from nipype_adsig.learning.tasks import task_classes
+from nipype_adsig.learning.voting import majority_vote
+from nipype_adsig.study.evaluation_jobs import read_predictions
+from nipype_adsig.study.records import Cohort
+
+PREDICTION_COLUMNS = [
+    "participant_id", "session_id", "experiment", "task", "validation", "repeat", "fold", "truth", "predicted",
+]  # fmt: skip
+# (experiment, task, validation) -> predictions
+Runs = dict[tuple[str, str, str], pd.DataFrame]
+
+
+@dataclass
+class Results:
+    runs: Runs
+    metrics: pd.DataFrame
+    comparisons: pd.DataFrame
+    permutations: pd.DataFrame
+
+    def predictions(self) -> pd.DataFrame:
+        table = pd.concat([run for key, run in self.runs.items() if key[2] != "shuffled"], ignore_index=True)
+        return table[PREDICTION_COLUMNS + [column for column in table if column.startswith("p_")]]
+
+
+def _vote(voters: Sequence[pd.DataFrame], name: str, classes: list[str]) -> pd.DataFrame:
+    """The voters were tested on the same rows in the same order."""
+    columns = probability_columns(classes)
+    probabilities = np.array([voter[columns].to_numpy(dtype=float) for voter in voters])
+    votes = np.array([pd.Index(classes).get_indexer(voter["predicted"]) for voter in voters])
+    vote = voters[0].assign(experiment=name, predicted=np.array(classes)[majority_vote(votes, probabilities)])
+    vote[columns] = probabilities.mean(axis=0)
+    return vote.assign(fit_seconds=sum(voter["fit_seconds"] for voter in voters))
+
+
+def _gather(cohort: Cohort, files: Sequence[str]) -> Runs:
+    parts = defaultdict(list)
+    for table in map(read_predictions, files):
+        parts[tuple(table[["experiment", "task", "validation"]].iloc[0])].append(table)
+    runs: Runs = {}
+    for task in cohort.tasks:
+        for validation in ("cv", "external", "shuffled"):
+            for experiment in cohort.experiments:
+                key = (experiment.name, task, validation)
+                if key in parts:
+                    runs[key] = pd.concat(parts[key]).sort_values(["repeat", "fold", "row"], ignore_index=True)
+                elif experiment.voters and (experiment.voters[0], task, validation) in runs:
+                    voters = [runs[name, task, validation] for name in experiment.voters]
+                    runs[key] = _vote(voters, experiment.name, task_classes(task))
+    return runs
+
+
+def _metrics(cohort: Cohort, runs: Runs) -> pd.DataFrame:
+    rows = []
+    for (name, task, validation), run in runs.items():
+        if validation != "shuffled":
+            experiment = cohort.experiment(name)
+            row = {"experiment": name, "method": experiment.method, "maps": "+".join(experiment.maps)}
+            row |= {"fusion": experiment.fusion, "task": task, "validation": validation}
+            rows.append(
+                row | summarize(run, task_classes(task), cohort.settings.seed) | {"synthetic": cohort.synthetic}
+            )
+    return pd.DataFrame(rows)
+
+
+def _comparisons(cohort: Cohort, runs: Runs) -> pd.DataFrame:
+    """Each method's AUC against each baseline's, on the folds that both were tested on."""
+    baselines = [e.name for e in cohort.experiments if cohort.method(e.method).baseline]
+    aucs = {(e, t): fold_scores(run, task_classes(t))["auc"] for (e, t, v), run in runs.items() if v == "cv"}
+    rows = []
+    for (name, task), auc in aucs.items():
+        for baseline in [] if name in baselines else baselines:
+            run = runs[name, task, "cv"]
+            share = 1 / (run["fold"].nunique() if cohort.settings.validation == "site" else cohort.settings.folds)
+            test = corrected_t_test(auc - aucs[baseline, task], share / (1 - share))
+            rows.append({"experiment": name, "baseline": baseline, "task": task} | test)
+    table = pd.DataFrame(rows, columns=["experiment", "baseline", "task", "difference", "low", "high", "p"])
+    return table.assign(p_holm=table.groupby(["task", "baseline"])["p"].transform(holm))
+
+
+def _permutations(runs: Runs) -> pd.DataFrame:
+    """A shuffle is one repeat, so it is set against the first repeat and not the steadier mean of all."""
+    rows = []
+    for (name, task, validation), run in runs.items():
+        if validation == "shuffled":
+            classes, real = task_classes(task), runs[name, task, "cv"]
+            observed = fold_scores(real[real["repeat"] == 0], classes)["auc"].mean()
+            shuffled = [fold_scores(one, classes)["auc"].mean() for _, one in run.groupby("repeat")]
+            p = permutation_p(observed, shuffled) if np.isfinite(observed) else np.nan
+            rows.append([name, task, len(shuffled), observed, np.mean(shuffled), p])
+    return pd.DataFrame(rows, columns=["experiment", "task", "shuffles", "auc", "shuffled_auc", "p"])
+
+
+def collect_results(cohort: Cohort, files: Sequence[str]) -> Results:
+    runs = _gather(cohort, files)
+    return Results(runs, _metrics(cohort, runs), _comparisons(cohort, runs), _permutations(runs))

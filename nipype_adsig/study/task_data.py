@@ -1,0 +1,82 @@
+"""One experiment's view of one task: its rows, features and splits."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from nipype_adsig import __version__
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import digest
+from nipype_adsig.learning import splits
+from nipype_adsig.learning.tasks import task_classes, task_targets
+from nipype_adsig.methods.base import Experiment
+from nipype_adsig.study.people import SITE, estimator_columns, feature_files, feature_table, people_table
+from nipype_adsig.study.records import Cohort
+
+# Raise it when the evaluator or a shared estimator changes its results, so that cached folds are redone.
+EVALUATOR_VERSION = 1
+
+
+class TaskRows:
+    """The cohort's visits that take part in a task. The splits depend on nothing else, so methods share them."""
+
+    def __init__(self, cohort: Cohort, task: str) -> None:
+        targets = task_targets(task, [member.diagnosis or "" for member in cohort.members])
+        rows = np.flatnonzero(targets >= 0)
+        self.cohort, self.task, self.classes = cohort, task, task_classes(task)
+        self.members = [cohort.members[row] for row in rows]
+        self.y = targets[rows]
+        self.people = np.array([member.participant_id for member in self.members])
+        self.table = people_table(cohort, cohort.members).iloc[rows].reset_index(drop=True)
+        external = np.array([member.external for member in self.members])
+        self.training, self.external = np.flatnonzero(~external), np.flatnonzero(external)
+
+    def outer_splits(self, y: np.ndarray, repeat: int) -> list[splits.Split]:
+        """One repeat's outer splits of the training people; external people are in none."""
+        settings, rows = self.cohort.settings, self.training
+        seed = splits.repeat_seed(settings.seed, repeat)
+        if settings.validation == "site":
+            local = splits.site_folds(self.table[SITE].fillna("n/a").to_numpy()[rows], self.people[rows])
+            self._check_site_folds(y[rows], local)
+        elif settings.validation == "monte-carlo":
+            local = splits.monte_carlo_split(y[rows], self.people[rows], 1 / settings.folds, seed)
+        else:
+            local = splits.stratified_folds(y[rows], self.people[rows], settings.folds, seed)
+        return [(rows[train], rows[test]) for train, test in local]
+
+    def _check_site_folds(self, y: np.ndarray, folds: list[splits.Split]) -> None:
+        for train, test in folds:
+            sizes = np.bincount(y[train], minlength=len(self.classes))
+            if sizes.min() < 2:
+                raise InputError(
+                    f"{self.task}: without site {self.table[SITE].iloc[self.training[test[0]]]!r}, {sizes.min()} "
+                    f"people of class {self.classes[sizes.argmin()]} are left to train on, so site and diagnosis "
+                    "cannot be told apart; --validation site needs each class at two sites or more"
+                )
+
+
+class TaskData(TaskRows):
+    def __init__(self, cohort: Cohort, task: str, experiment: Experiment) -> None:
+        super().__init__(cohort, task)
+        self.experiment = experiment
+        self.method = cohort.method(experiment.method)
+        self.columns = self.table[estimator_columns(experiment, cohort.settings)]
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        return feature_table(self.experiment, self.members, self.columns)
+
+    def estimator(self) -> BaseEstimator:
+        return self.method.estimator(self.experiment, self.cohort.settings)
+
+    def fingerprint(self) -> str:
+        """Of all that a fit depends on. Feature files are named by their own fingerprints."""
+        learning = {"classifier", "covariates", "harmonize", "inner_folds", "seed"}
+        return digest(
+            (__version__, EVALUATOR_VERSION, self.method.version, self.method.model_dump()),
+            (self.experiment.model_dump(), self.task, self.cohort.settings.model_dump(include=learning)),
+            [(m.participant_id, m.session_id, m.diagnosis, m.external) for m in self.members],
+            (self.columns.to_dict("list"), feature_files(self.experiment, self.members)),
+        )

@@ -1,0 +1,54 @@
+"""The bag-of-words study as a small graph of public interfaces, for maps that a lab made itself."""
+
+from nipype.interfaces.utility import IdentityInterface
+from nipype.pipeline.engine import MapNode, Node, Workflow
+
+from nipype_adsig.interfaces.features import ExtractDescriptors
+from nipype_adsig.interfaces.learning import CrossValidate, TrainClassifier
+
+
+def init_words_wf(
+    descriptor: str = "sift",
+    task: str = "CN-vs-AD",
+    folds: int = 10,
+    repeats: int = 5,
+    name: str = "words_wf",
+) -> Workflow:
+    """Describe each scan's hippocampus, cross-validate, and train a classifier on everyone.
+
+    Inputs
+    ------
+    map_files
+        For each scan, a dict of its maps by name.
+    regions_files
+        For each scan, its label image.
+    participant_ids, diagnoses
+        For each scan, its person and CN, MCI or AD.
+
+    Outputs
+    -------
+    metrics_file, predictions_file
+        Of the nested cross-validation.
+    classifier_file
+        For :class:`~nipype_adsig.interfaces.learning.Classify`.
+    """
+    describe = MapNode(ExtractDescriptors(descriptor=descriptor), ["map_files", "regions_file"], name="describe")
+    validate = Node(CrossValidate(task=task, folds=folds, repeats=repeats), name="validate")
+    train = Node(TrainClassifier(task=task), name="train")
+    inputnode = Node(
+        IdentityInterface(["map_files", "regions_files", "participant_ids", "diagnoses"]), name="inputnode"
+    )
+    outputnode = Node(IdentityInterface(["metrics_file", "predictions_file", "classifier_file"]), name="outputnode")
+
+    people = [("participant_ids", "participant_ids"), ("diagnoses", "diagnoses")]
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, describe, [("map_files", "map_files"), ("regions_files", "regions_file")]),
+        (inputnode, validate, people),
+        (inputnode, train, people),
+        (describe, validate, [("features_file", "features_files")]),
+        (describe, train, [("features_file", "features_files")]),
+        (validate, outputnode, [("metrics_file", "metrics_file"), ("predictions_file", "predictions_file")]),
+        (train, outputnode, [("classifier_file", "classifier_file")]),
+    ])  # fmt: skip
+    return workflow
