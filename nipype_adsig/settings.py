@@ -106,7 +106,10 @@ class Settings(Options):
     reference_region: Literal["cerebellar-cortex", "inferior-cerebellum"] = option(
         "cerebellar-cortex", PREPROCESSING, "NAME", "what PET is divided by")
 
-    plugin: Literal["MultiProc", "Linear"] = option("MultiProc", EXECUTION, "NAME", "nipype's plugin")
+    plugin: Literal["MultiProc", "Linear", "SLURM", "SLURMGraph"] = option(
+        "MultiProc", EXECUTION, "NAME", "nipype's plugin")
+    sbatch_args: str = option("", EXECUTION, "TEXT", "added to every sbatch call, as --sbatch-args='-p long'")
+    max_jobs: int = option(200, EXECUTION, "N", "SLURM jobs in flight at once", ge=1)
     nprocs: int | None = option(None, EXECUTION, "N", "jobs at once (default: the CPUs allotted)", ge=1)
     mem_gb: float | None = option(None, EXECUTION, "GB", "memory for all the jobs at once", gt=0)
     device: Literal["auto", "cpu", "cuda"] = option("auto", EXECUTION, "NAME", "where networks run")

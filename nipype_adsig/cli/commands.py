@@ -28,12 +28,18 @@ def run(bids_dir: Path, out_dir: Path, level: str, config: Path | None = None, *
     _prepare_process()
     plan = (plan_study if level == "group" else plan_preprocessing)(bids_dir, out_dir, load_settings(config, **options))
     terminal.print_plan(plan)
-    terminal.print_outcome(plan, studies.run_plan(plan, progress=True))
+    if report := studies.run_plan(plan, progress=True):
+        terminal.print_outcome(plan, report)
+    else:
+        print(f"Submitted. The results will be in {plan.out_dir}")
 
 
 def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
     _prepare_process()
-    terminal.print_predictions(studies.predict(model, bids_dir, out_dir, load_settings(**options), progress=True))
+    if file := studies.predict(model, bids_dir, out_dir, load_settings(**options), progress=True):
+        terminal.print_predictions(file)
+    else:
+        print(f"Submitted. The results will be in {out_dir.absolute()}")
 
 
 def simulate(dir: Path, participants: int, nprocs: str | None = None, **options: Any) -> None:

@@ -33,7 +33,7 @@ def _choices(annotation: Any) -> list[str]:
 def option_help(name: str) -> str:
     field = Settings.model_fields[name]
     text = str(field.description) + (f": {' '.join(choices)}" if (choices := _choices(field.annotation)) else "")
-    if field.default in (None, [], False) and field.annotation is not int:
+    if field.default in (None, "", [], False) and field.annotation is not int:
         return text
     default = " ".join(field.default) if isinstance(field.default, list) else field.default
     return f"{text} (default: {'on' if default is True else default})"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -87,6 +87,10 @@ class Method(Options):
     estimator_classes: ClassVar[tuple[type, ...]] = ()
     # Cited from ``describe`` as [@key].
     references: ClassVar[dict[str, str]] = {}
+
+    def resolved(self, settings: Settings) -> Self:
+        """A copy with any automatic choice made, so that every job and the study's record agree on it."""
+        return self
 
     def prepare(self, settings: Settings) -> str | None:
         """Runs once before any job: refuse what cannot work, fetch what is needed, return a note to print."""

@@ -44,7 +44,7 @@ def design_experiments(
         name = spec.partition(":")[0]
         if name == "demographics":
             continue
-        method = own.setdefault(name, load_method(name))
+        method = own[name] = (own.get(name) or load_method(name)).resolved(settings)
         maps = _maps_for(spec, method, settings, present)
         specs.append(f"{name}:{'+'.join(maps)}" if maps else name)
         experiments += method.experiments(maps, settings)
