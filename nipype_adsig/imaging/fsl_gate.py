@@ -1,5 +1,6 @@
 """FSL's regions before the quality gate, with the built-in registration as the last retry."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -31,13 +32,12 @@ def gate_t1w(
         mask = Grid.of(corrected).image((values(from_fsl(bet_mask, corrected)) > 0) | (values(regions) > 0))
         return Anatomy(regions, affine, check_regions(corrected, regions, affine, route), corrected, mask)
 
-    return first_passing(
-        {
-            **({} if first is None else {"FIRST": partial(checked, from_fsl(first, corrected))}),
-            "FNIRT to template": partial(checked, label_scan(warped_atlas, corrected, affine)),
-            RETRY: lambda route: _renamed(preprocess_t1w(corrected), route),
-        }
-    )
+    routes: dict[str, Callable[[str], Anatomy]] = {}
+    if first is not None:
+        routes["FIRST"] = partial(checked, from_fsl(first, corrected))
+    routes["FNIRT to template"] = partial(checked, label_scan(warped_atlas, corrected, affine))
+    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected), route)
+    return first_passing(routes)
 
 
 def gate_maps(
@@ -65,6 +65,4 @@ def gate_maps(
 
 
 def _renamed(placement: Placed, route: str) -> Placed:
-    return replace(
-        placement, quality={**placement.quality, "route": f"{route}: {placement.quality['route']}"}
-    )
+    return replace(placement, quality={**placement.quality, "route": f"{route}: {placement.quality['route']}"})

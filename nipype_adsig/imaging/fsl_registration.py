@@ -81,9 +81,7 @@ def is_fine_enough(t1w: nib.Nifti1Image) -> bool:
     return bool(voxel_sizes(t1w.affine).max() <= COARSEST_T1W_MM)
 
 
-def crop_temporal_lobes(
-    anatomy: nib.Nifti1Image, affine: np.ndarray, t1w: OwnT1w | None = None
-) -> TemporalLobes:
+def crop_temporal_lobes(anatomy: nib.Nifti1Image, affine: np.ndarray, t1w: OwnT1w | None = None) -> TemporalLobes:
     """The scan and its reference around the hippocampi: FNIRT on the whole brain takes many times as long.
 
     The reference is the person's own T1 with its regions if one is given, else the template with the atlas.
@@ -100,9 +98,12 @@ def crop_temporal_lobes(
         brain = resample(t1w.mask, grid.moved(t1w.affine), order=0) > 0
         regions = (Grid.of(t1w.regions).image(values(t1w.regions) == label) for label in temporal_atlas())
         atlas = [resample(region, fine.moved(t1w.affine)) for region in regions]
-    images = [_to_hundred(scan, brain & seen), seen, _to_hundred(reference, brain), brain]
     return TemporalLobes(
-        *(to_fsl(grid.image(data)) for data in images), to_fsl(fine.image(np.stack(atlas, axis=-1)))
+        to_fsl(grid.image(_to_hundred(scan, brain & seen))),
+        to_fsl(grid.image(seen)),
+        to_fsl(grid.image(_to_hundred(reference, brain))),
+        to_fsl(grid.image(brain)),
+        to_fsl(fine.image(np.stack(atlas, axis=-1))),
     )
 
 
@@ -111,9 +112,7 @@ def _to_hundred(data: np.ndarray, where: np.ndarray) -> np.ndarray:
     return np.minimum(data * np.float32(100 / np.median(data[where & (data > 0)])), 150)
 
 
-def label_scan(
-    warped_atlas: nib.Nifti1Image, anatomy: nib.Nifti1Image, affine: np.ndarray
-) -> nib.Nifti1Image:
+def label_scan(warped_atlas: nib.Nifti1Image, anatomy: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Image:
     """Labels on the scan's grid, from the atlas that ApplyWarp fitted to its temporal lobes."""
     probabilities = dict(zip(temporal_atlas(), nib.four_to_three(warped_atlas), strict=True))
     regions = carry_regions(probabilities, Grid.of(to_ras(anatomy)), affine, lambda points: points)

@@ -35,20 +35,18 @@ class GateT1w(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
-        from threadpoolctl import threadpool_limits
 
         from nipype_adsig.imaging.fsl_gate import gate_t1w
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
 
         inputs = self.inputs
-        with threadpool_limits(1):
-            anatomy = gate_t1w(
-                load_image(inputs.anatomy_file),
-                load_labels(inputs.mask_file),
-                load_image(inputs.atlas_file, ndim=4),
-                np.loadtxt(inputs.affine_file),
-                load_labels(inputs.first_file) if isdefined(inputs.first_file) else None,
-            )
+        anatomy = gate_t1w(
+            load_image(inputs.anatomy_file),
+            load_labels(inputs.mask_file),
+            load_image(inputs.atlas_file, ndim=4),
+            np.loadtxt(inputs.affine_file),
+            load_labels(inputs.first_file) if isdefined(inputs.first_file) else None,
+        )
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
             "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),
@@ -68,13 +66,11 @@ class GateMaps(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
-        from threadpoolctl import threadpool_limits
 
         from nipype_adsig.imaging.fsl_gate import gate_maps
         from nipype_adsig.imaging.images import load_image
 
         inputs = self.inputs
         atlas, affine = load_image(inputs.atlas_file, ndim=4), np.loadtxt(inputs.affine_file)
-        with threadpool_limits(1):
-            placement = gate_maps(*load_maps(inputs), load_own_t1w(inputs), atlas, affine, inputs.reference)
+        placement = gate_maps(*load_maps(inputs), load_own_t1w(inputs), atlas, affine, inputs.reference)
         return save_placement(placement, folder)

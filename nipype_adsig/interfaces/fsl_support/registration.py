@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
 from nipype_adsig.interfaces.base import InputSpec, Interface
-from nipype_adsig.interfaces.fsl_support.tensor import write_rows
+from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
 
 if TYPE_CHECKING:
     import nibabel as nib
@@ -61,7 +61,7 @@ def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) 
 
 
 class StageT1wInputSpec(InputSpec):
-    t1w_file = File(exists=True, mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+    t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
 
 
 class StageT1w(Interface):
@@ -71,23 +71,21 @@ class StageT1w(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
         from nipype_adsig.imaging.bias import correct_bias
         from nipype_adsig.imaging.fsl_registration import expected_brain, starting_pose
         from nipype_adsig.imaging.grids import from_ras, to_ras, values
         from nipype_adsig.imaging.images import load_image
 
+        require_plain_path(folder)
         t1w = load_image(self.inputs.t1w_file)
-        with threadpool_limits(1):
-            start = starting_pose(t1w)
-            corrected = correct_bias(to_ras(t1w), expected_brain(start))
+        start = starting_pose(t1w)
+        corrected = correct_bias(to_ras(t1w), expected_brain(start))
         return _save_staged(from_ras(values(corrected), t1w), start, folder)
 
 
 class StageMapsInputSpec(InputSpec):
-    fa_file = File(exists=True, mandatory=True, desc="fractional anisotropy")
-    md_file = File(exists=True, mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
+    fa_file = File(mandatory=True, desc="fractional anisotropy")
+    md_file = File(mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
     mask_file = File(exists=True, desc="brain mask; without one, the brain is where MD is positive")
 
 
@@ -107,14 +105,12 @@ class StageMaps(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
         from nipype_adsig.imaging.contrast import t1w_like
         from nipype_adsig.imaging.fsl_registration import starting_pose
 
+        require_plain_path(folder)
         anatomy = t1w_like(*load_maps(self.inputs))
-        with threadpool_limits(1):
-            return _save_staged(anatomy, starting_pose(anatomy), folder)
+        return _save_staged(anatomy, starting_pose(anatomy), folder)
 
 
 class CropTemporalLobesInputSpec(OwnT1wInputSpec):

@@ -5,21 +5,17 @@ from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
-from nipype_adsig.files import write_text
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.dwi import FitTensorOutputSpec
+from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
 
 PHASE_ENCODINGS = ("i", "i-", "j", "j-", "k", "k-")
 
 
-def write_rows(path: Path, rows: Any) -> str:
-    return write_text(path, "".join(" ".join(f"{value:.10g}" for value in row) + "\n" for row in rows))
-
-
 class StageDiffusionInputSpec(InputSpec):
-    dwi_file = File(exists=True, mandatory=True, desc="raw 4D diffusion scan")
-    bval_file = File(exists=True, mandatory=True, desc="b-values in s/mm2")
-    bvec_file = File(exists=True, mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
+    dwi_file = File(mandatory=True, desc="raw 4D diffusion scan")
+    bval_file = File(mandatory=True, desc="b-values in s/mm2")
+    bvec_file = File(mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
     denoise = traits.Bool(True, usedefault=True, desc="filter noise by Marchenko-Pastur PCA")
     phase_encoding = traits.Enum(
         *PHASE_ENCODINGS, requires=["readout_time"], desc="the sidecar's PhaseEncodingDirection, for Eddy"
@@ -44,17 +40,13 @@ class StageDiffusion(Interface):
     output_spec = StageDiffusionOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
         from nipype_adsig.imaging.fsl_tensor import stage_series
         from nipype_adsig.imaging.images import save_image
 
+        require_plain_path(folder)
         inputs = self.inputs
         direction = inputs.phase_encoding if isdefined(inputs.phase_encoding) else None
-        with threadpool_limits(1):
-            staged = stage_series(
-                inputs.dwi_file, inputs.bval_file, inputs.bvec_file, inputs.denoise, direction
-            )
+        staged = stage_series(inputs.dwi_file, inputs.bval_file, inputs.bvec_file, inputs.denoise, direction)
         bvals, bvecs = staged.gradients
         outputs = {
             "dwi_file": save_image(staged.series, folder / "dwi.nii.gz"),
@@ -70,9 +62,7 @@ class StageDiffusion(Interface):
 
 
 class RotateBvecsInputSpec(InputSpec):
-    corrected_file = File(
-        exists=True, mandatory=True, desc="EddyCorrect's output, with its .ecclog beside it"
-    )
+    corrected_file = File(exists=True, mandatory=True, desc="EddyCorrect's output, with its .ecclog beside it")
     bvec_file = File(exists=True, mandatory=True, desc="b-vectors in three rows")
 
 
@@ -120,7 +110,4 @@ class CollectMaps(Interface):
         maps = tensor_maps(
             load_image(inputs.FA), eigenvalues, load_image(inputs.mask_file), load_image(inputs.grid_file)
         )
-        return {
-            f"{name}_file": save_image(getattr(maps, name), folder / f"{name}.nii.gz")
-            for name in maps._fields
-        }
+        return {f"{name}_file": save_image(getattr(maps, name), folder / f"{name}.nii.gz") for name in maps._fields}

@@ -22,7 +22,7 @@ def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
     inputnode = Node(IdentityInterface(["t1w_file"]), name="inputnode")
     stage = Node(StageT1w(), name="stage", mem_gb=1)
     # BET's default of 0.5 cuts into the cortex of atrophied and already stripped brains.
-    bet = Node(fsl.BET(frac=0.35, mask=True, output_type="NIFTI_GZ"), name="bet")
+    bet = Node(fsl.BET(frac=0.3, mask=True, output_type="NIFTI_GZ"), name="bet")
     register = init_registration_wf()
     gate = Node(GateT1w(), name="gate", mem_gb=1)
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)

@@ -23,9 +23,7 @@ quietly = patch.dict(os.environ, NIPYPE_NO_ET="1", FSLOUTPUTTYPE="NIFTI_GZ")
 def require_fsl() -> str:
     """FSL's version. Raises :class:`InputError` if the workflows could not run."""
     if not os.environ.get("FSLDIR"):
-        raise InputError(
-            "The FSL back end needs FSL, but FSLDIR is not set: set it, or use --backend builtin"
-        )
+        raise InputError("The FSL back end needs FSL, but FSLDIR is not set: set it, or use --backend builtin")
     folder = Path(os.environ["FSLDIR"])
     version = _version()
     if not version:

@@ -40,6 +40,8 @@ def init_tensor_wf(
     # At BET's default of 0.5, a b0's dim temporal lobes are cut.
     bet = Node(fsl.BET(frac=0.25, mask=True, output_type="NIFTI_GZ"), name="bet")
     dtifit = Node(fsl.DTIFit(base_name="dti", output_type="NIFTI_GZ", **FIT_ARGUMENTS[fit]), name="dtifit")
+    # It prints a line a slice, which nipype would log.
+    dtifit.interface.terminal_output = "allatonce"
     collect = Node(CollectMaps(), name="collect")
     outputnode = Node(IdentityInterface(MAP_FIELDS), name="outputnode")
 
