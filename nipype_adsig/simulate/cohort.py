@@ -18,14 +18,16 @@ from nipype_adsig.simulate.acquisition import Scan
 from nipype_adsig.simulate.anatomy import FOCUS_MNI
 from nipype_adsig.simulate.dwi import render_dwi
 from nipype_adsig.simulate.people import Person, draw_people
+from nipype_adsig.simulate.pet import render_pet
 from nipype_adsig.simulate.t1w import render_t1w
 
 GENERATOR = "nipype_adsig.simulate"
 TRUTH_FOLDER = Path("derivatives", "truth")
-# BIDS suffix -> its folder and its renderer.
-MODALITIES: dict[str, tuple[str, Callable[[Person], Scan]]] = {
-    "dwi": ("dwi", render_dwi),
-    "T1w": ("anat", render_t1w),
+# BIDS suffix -> its folder, the entities in its name, and its renderer.
+MODALITIES: dict[str, tuple[str, str, Callable[[Person], Scan]]] = {
+    "dwi": ("dwi", "", render_dwi),
+    "T1w": ("anat", "", render_t1w),
+    "pet": ("pet", "_trc-18FAV1451", render_pet),
 }
 MOST_PARTICIPANTS = 9999
 # What an atomic write leaves behind when it is killed.
@@ -64,7 +66,7 @@ def simulate_cohort(
     participants
         How many people, split equally between CN, MCI and AD.
     modalities
-        Any of ``dwi`` and ``T1w``.
+        Any of ``dwi``, ``T1w`` and ``pet``.
     effect
         The size of the difference between classes. At 0 there is none.
     sites
@@ -150,9 +152,7 @@ def _claim(folder: Path, description: dict[str, Any]) -> None:
     text = json.dumps(description, indent=2) + "\n"
     begun = file.is_file() and file.read_bytes() == text.encode()
     if not begun and folder.exists() and any(not path.match(PARTIAL_FILES) for path in folder.iterdir()):
-        raise InputError(
-            f"{folder} is not empty and holds no simulation with these settings: name a new folder"
-        )
+        raise InputError(f"{folder} is not empty and holds no simulation with these settings: name a new folder")
     for leftover in folder.rglob(PARTIAL_FILES):
         leftover.unlink()
     if not begun:
@@ -162,12 +162,12 @@ def _claim(folder: Path, description: dict[str, Any]) -> None:
 def _write_person(folder: Path, modalities: list[str], person: Person) -> None:
     name = person.participant_id
     for suffix in modalities:
-        datatype, render = MODALITIES[suffix]
-        stem = folder / name / datatype / f"{name}_{suffix}"
+        datatype, entities, render = MODALITIES[suffix]
+        stem = folder / name / datatype / f"{name}{entities}_{suffix}"
         if stem.with_suffix(".nii.gz").exists():
             continue
         scan = render(person)
-        save_image(scan.regions, folder / TRUTH_FOLDER / name / datatype / f"{name}_desc-roi_dseg.nii.gz")
+        save_image(scan.regions, folder / TRUTH_FOLDER / name / datatype / f"{name}{entities}_desc-roi_dseg.nii.gz")
         write_json(stem.with_suffix(".json"), scan.sidecar)
         for extension, text in scan.tables.items():
             write_text(stem.with_suffix(extension), text)
@@ -187,10 +187,7 @@ def _write_tables(folder: Path, people: list[Person]) -> None:
         Path("participants.json"): json.dumps(COLUMNS, indent=2) + "\n",
         Path("participants.tsv"): _tsv(
             ["participant_id", *COLUMNS],
-            [
-                [p.participant_id, p.diagnosis, p.age, p.sex, p.education, p.mmse, f"site{p.site}"]
-                for p in people
-            ],
+            [[p.participant_id, p.diagnosis, p.age, p.sex, p.education, p.mmse, f"site{p.site}"] for p in people],
         ),
     }
     for name, text in files.items():

@@ -1,0 +1,1 @@
+"""PET: from frames to SUVR in template space."""
