@@ -1,8 +1,17 @@
 """The failures that a user is told about in one line, without a traceback."""
 
+from collections.abc import Sequence
+
 
 class InputError(Exception):
-    """The input as a whole is refused. The message names the file or option, and the cause."""
+    """The input as a whole is refused. The message names the file or option, and the cause.
+
+    ``problems`` pairs a participant, or nobody, with each of the faults that were found together.
+    """
+
+    def __init__(self, message: str, problems: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems) or [("", message)]
 
 
 class UnusableScanError(Exception):

@@ -17,11 +17,14 @@ Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-M
 Classifier = Literal["rbf-svm", "linear-svm", "logistic", "random-forest", "boosted-trees"]
 Fusion = Literal["none", "feature", "histogram", "decision"]
 Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 # One value may stand for a list of one, and a value given twice counts once.
-Many = (
-    BeforeValidator(lambda v: [v] if isinstance(v, str) else v),
-    AfterValidator(lambda v: [*dict.fromkeys(v)]),
-)
+Many = BeforeValidator(_as_list), AfterValidator(lambda values: list(dict.fromkeys(values)))
 
 
 class Options(BaseModel):
@@ -56,6 +59,7 @@ class Settings(Options):
     classifier: Classifier | None = option(None, STUDY, "NAME", "in place of each method's own")
     columns: Annotated[list[str], *Many] = option(
         [], STUDY, "COLUMN", "the table's columns that serve as features, for clinical, rules and dlr")
+    drop_columns: Annotated[list[str], *Many] = option([], STUDY, "COLUMN", "a table's columns that are no features")
     study: str | None = option(
         None, STUDY, "NAME", "a further study, in group-NAME/ and report-NAME.html", pattern=r"^[A-Za-z0-9][\w-]*$")
 
@@ -98,6 +102,8 @@ class Settings(Options):
     backend: Literal["builtin", "fsl"] = option("builtin", PREPROCESSING, "NAME", "who preprocesses")
     roi_image: Absolute | None = option(
         None, PREPROCESSING, "FILE", "one label image for inputs that already share a space")
+    derivatives: Annotated[list[Absolute], *Many] = option(
+        [], PREPROCESSING, "DIR", "other tools' outputs, used in place of our preprocessing")
     denoise: bool = option(True, PREPROCESSING, "", "filter noise from diffusion scans")
     correct_motion: bool = option(True, PREPROCESSING, "", "correct motion and eddy currents")
     tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
@@ -118,6 +124,8 @@ class Settings(Options):
     # fmt: on
 
     method_settings: dict[str, dict[str, Any]] = {}
+    # What a relative path among the methods' settings starts from.
+    config_folder: Absolute | None = None
 
     def of(self, *groups: str) -> dict[str, Any]:
         """The plain values of the options in these groups, by their TOML names."""
@@ -154,8 +162,12 @@ def _read_config(path: Path) -> dict[str, Any]:
     except ValidationError as error:
         raise InputError(explain(error, f"{path}: ")) from error
     # A study file keeps working from any folder.
-    paths = {name: path.parent / Path(values[name]).expanduser() for name, v in settings if isinstance(v, Path)}
-    return values | paths
+    for name, value in settings:
+        if isinstance(value, Path):
+            values[name] = path.parent / Path(values[name]).expanduser()
+    if folders := values.get("derivatives"):
+        values["derivatives"] = [path.parent / Path(folder).expanduser() for folder in _as_list(folders)]
+    return values | {"config_folder": path.parent}
 
 
 def load_settings(config: str | Path | None = None, **overrides: Any) -> Settings:

@@ -7,12 +7,16 @@ from typing import Any
 from tqdm import tqdm
 
 from nipype_adsig.cli import terminal
+from nipype_adsig.errors import InputError
 from nipype_adsig.execution import studies
 from nipype_adsig.execution.plugins import allotted_cpus
 from nipype_adsig.execution.runner import silence_nipype
 from nipype_adsig.settings import load_settings
 from nipype_adsig.simulate.cohort import simulate_cohort
+from nipype_adsig.study.checking import check_dataset, precheck
 from nipype_adsig.study.plan import plan_preprocessing, plan_study
+from nipype_adsig.study.records import Plan
+from nipype_adsig.study.table_plan import plan_table
 
 DEMO_PARTICIPANTS = 36
 DEMO_STUDY = {"folds": 6, "repeats": 1, "inner_folds": 3}
@@ -24,14 +28,31 @@ def _prepare_process() -> None:
     gc.freeze()
 
 
-def run(bids_dir: Path, out_dir: Path, level: str, config: Path | None = None, **options: Any) -> None:
-    _prepare_process()
-    plan = (plan_study if level == "group" else plan_preprocessing)(bids_dir, out_dir, load_settings(config, **options))
+def _carry_out(plan: Plan) -> None:
     terminal.print_plan(plan)
+    terminal.print_unusable(precheck(plan))
     if report := studies.run_plan(plan, progress=True):
         terminal.print_outcome(plan, report)
     else:
         print(f"Submitted. The results will be in {plan.out_dir}")
+
+
+def run(bids_dir: Path, out_dir: Path, level: str, config: Path | None = None, **options: Any) -> None:
+    _prepare_process()
+    planner = plan_study if level == "group" else plan_preprocessing
+    _carry_out(planner(bids_dir, out_dir, load_settings(config, **options)))
+
+
+def table(file: Path, out_dir: Path, config: Path | None = None, **options: Any) -> None:
+    _prepare_process()
+    _carry_out(plan_table(file, out_dir, load_settings(config, **options)))
+
+
+def check(bids_dir: Path, config: Path | None = None, **options: Any) -> None:
+    findings = check_dataset(bids_dir, load_settings(config, **options))
+    terminal.print_findings(findings)
+    if findings.problems:
+        raise InputError(f"{bids_dir} has {len(findings.problems)} problem{'s' * (len(findings.problems) > 1)}")
 
 
 def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from nipype_adsig import __version__
-from nipype_adsig.settings import EXECUTION, Settings, group_of
+from nipype_adsig.settings import CONFOUNDS, EXECUTION, STUDY, VALIDATION, Settings, group_of
 
-PREDICT_OPTIONS = {
-    "participant_label",
-    "bids_filter_file",
-    "exclude",
-    "labels",
-    "id_column",
-    "session_column",
-}
-EXECUTION_OPTIONS = {name for name in Settings.model_fields if group_of(name) == EXECUTION}
+
+def _in(*groups: str) -> set[str]:
+    return {name for name in Settings.model_fields if group_of(name) in groups}
+
+
+_SCANS = {"participant_label", "bids_filter_file", "exclude", "derivatives"}
+_TABLES = {"labels", "id_column", "session_column"}
+EXECUTION_OPTIONS = _in(EXECUTION)
+RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
+PREDICT_OPTIONS = _SCANS | _TABLES | EXECUTION_OPTIONS - {"overwrite"}
+CHECK_OPTIONS = _SCANS | _TABLES | {"date_column", "date_window", "label_column", "label_map", "tracer", "folds"}
+TABLE_OPTIONS = _in(STUDY, VALIDATION, CONFOUNDS, EXECUTION) - {"maps", "roi", "fusion", "test_dataset", "test_labels"}
+TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,18 +78,22 @@ def build_parser() -> argparse.ArgumentParser:
         "run", "preprocess a dataset and run a study", "BIDS_DIR OUT_DIR {participant,group}", dataset, output
     )
     run.add_argument("level", choices=["participant", "group"], help="group first does what is missing")
-    run.add_argument("--config", type=Path, metavar="FILE", help="options in TOML; the command line wins")
-    _add_options(run, Settings.model_fields)
+    check = command("check", "list every problem of a dataset; computes nothing", "BIDS_DIR", dataset)
+    features = ("file", "TSV, CSV or Excel, a row a visit")
+    table = command("table", "run a study on a table of features", "FILE OUT_DIR", features, output)
+    for sub, names in ((run, RUN_OPTIONS), (check, CHECK_OPTIONS), (table, TABLE_OPTIONS)):
+        sub.add_argument("--config", type=Path, metavar="FILE", help="options in TOML; the command line wins")
+        _add_options(sub, names)
 
     model = ("model", "an .adsig file from a study")
     predict = command(
         "predict", "apply a trained model to new people", "MODEL BIDS_DIR OUT_DIR", model, dataset, output
     )
-    _add_options(predict, PREDICT_OPTIONS | EXECUTION_OPTIONS - {"overwrite"})
+    _add_options(predict, PREDICT_OPTIONS)
 
     simulate = command("simulate", "write a synthetic phantom cohort", "DIR", ("dir", "a new folder"))
     simulate.add_argument("--participants", type=int, default=36, metavar="N", help="(default: 36)")
-    simulate.add_argument("--modalities", nargs="+", default=["dwi"], metavar="NAME", help="dwi T1w (default: dwi)")
+    simulate.add_argument("--modalities", nargs="+", default=["dwi"], metavar="NAME", help="dwi T1w pet (default: dwi)")
     simulate.add_argument("--effect", type=float, default=1.0, help="size of the change; 0 is none (default: 1)")
     simulate.add_argument("--sites", type=int, default=1, metavar="N", help="scanners (default: 1)")
     simulate.add_argument(

@@ -1,13 +1,17 @@
 """What the terminal shows before and after the work."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
 
+from nipype_adsig.learning.tasks import DIAGNOSES
 from nipype_adsig.report.wording import confound_warnings, interval
+from nipype_adsig.study.checking import Findings
 from nipype_adsig.study.design import people_by_diagnosis
 from nipype_adsig.study.overview import EXCLUSIONS_FILE
-from nipype_adsig.study.records import Plan
+from nipype_adsig.study.records import Plan, ScanStatus
 
 SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
 
@@ -26,6 +30,24 @@ def print_plan(plan: Plan) -> None:
         print(f"Experiments: {' '.join(experiment.name for experiment in plan.experiments)}")
         print(f"Tasks: {' '.join(plan.tasks)}")
     print("".join(f"{note}\n" for note in plan.notes + plan.forecasts), end="", flush=True)
+
+
+def print_unusable(statuses: Sequence[ScanStatus]) -> None:
+    for status in statuses[:10]:
+        print(f"Unusable: {status.scan.participant_id}: {status.reason}")
+    if len(statuses) > 10:
+        print(f"... and {len(statuses) - 10} more, which adsig check lists")
+
+
+def print_findings(findings: Findings) -> None:
+    print("Scans: " + ", ".join(f"{count} {modality}" for modality, count in sorted(findings.scans.items())))
+    print("".join(f"{note}\n" for note in findings.notes), end="")
+    for name in [name for name in DIAGNOSES if name in findings.classes]:
+        print(f"{name}: {findings.classes[name]} people, {findings.usable[name]} with a sound scan")
+    for who, problems in groupby(findings.problems, key=lambda problem: problem[0]):
+        print(who + "".join(f"\n  {line}" for _, line in problems))
+    if not findings.problems:
+        print("No problems found.")
 
 
 def _print_exclusions(path: Path) -> None:

@@ -28,7 +28,7 @@ def value_key(value: str) -> str:
         return " ".join(value.casefold().split())
 
 
-def _usual(value: str) -> str | None:
+def usual_meaning(value: str) -> str | None:
     # A sign or a question mark changes the meaning ("AD?", "MCI+"), so only word punctuation is dropped.
     plain = not set(value) & set("?+/()<>=!*") and not value.endswith("-")
     return USUAL.get(column_key(value)) if plain else None
@@ -50,7 +50,7 @@ def parse_label_map(pairs: Sequence[str]) -> dict[str, str]:
 def map_diagnoses(values: Iterable[str], label_map: Sequence[str], source: object) -> dict[str, str]:
     """The class of each value; a value that could mean several things is refused, never guessed."""
     given = parse_label_map(label_map)
-    mapping = {value: given.get(value_key(value)) or _usual(value) or "" for value in sorted(set(values))}
+    mapping = {value: given.get(value_key(value)) or usual_meaning(value) or "" for value in sorted(set(values))}
     if unknown := [value for value, meaning in mapping.items() if not meaning]:
         listed = ", ".join(map(repr, unknown[:8])) + (", ..." if len(unknown) > 8 else "")
         raise InputError(
@@ -63,7 +63,7 @@ def map_diagnoses(values: Iterable[str], label_map: Sequence[str], source: objec
 def find_label_column(table: pd.DataFrame, source: object) -> str | None:
     """The one column that holds diagnoses. Several are accepted only if they say the same."""
     filled = [column for column in matching_columns(table, LABEL_COLUMNS) if table[column].notna().any()]
-    meanings = {tuple(_usual(v) or v for v in table[column].fillna("")) for column in filled}
+    meanings = {tuple(usual_meaning(v) or v for v in table[column].fillna("")) for column in filled}
     if len(meanings) > 1:
         raise InputError(f"{source}: {' and '.join(filled)} could each be the diagnosis; choose with --label-column")
     return filled[0] if filled else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nipype_adsig.dataset.diagnoses import ENTRY_COLUMNS, find_label_column, map_diagnoses
+from nipype_adsig.dataset.diagnoses import ENTRY_COLUMNS, find_label_column, map_diagnoses, usual_meaning
 from nipype_adsig.dataset.ids import People
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tables import column_key, matching_columns, named_column
@@ -18,6 +18,10 @@ from nipype_adsig.dataset.visits import (
 )
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
+
+
+class NoLabelsError(InputError):
+    """The dataset has no diagnoses, which only a study needs."""
 
 
 @dataclass
@@ -52,8 +56,8 @@ def _label_source(candidates: Sequence[Source], named: str | None, root: Path) -
         if named and (matching_columns(source.table, [named]) or source is candidates[0]):
             return source, named_column(source.table, named, source.name, "--label-column")
     if not candidates:
-        raise InputError(f"{root} has no participants.tsv or sessions files: give the diagnoses with --labels")
-    raise InputError(
+        raise NoLabelsError(f"{root} has no participants.tsv or sessions files: give the diagnoses with --labels")
+    raise NoLabelsError(
         f"{candidates[0].name} has no diagnosis column: name it with --label-column, or give a table with --labels"
     )
 
@@ -88,6 +92,26 @@ def read_visits(root: Path, scans: Sequence[Scan], settings: Settings) -> list[V
     return flat
 
 
+def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str], where: str) -> dict[str, str]:
+    """What each value means; unknown values and contradictions are all found before any is refused."""
+    mapping, problems = {}, []
+    try:
+        mapping = map_diagnoses({value for _, found in said for value in found}, label_map, where)
+    except InputError as error:
+        problems += error.problems
+    for visit, found in said:
+        if len({mapping.get(value) or usual_meaning(value) or value for value in found}) > 1:
+            who = f"{visit.participant_id} {visit.session_id}".strip()
+            line = f"{where}: {who} has two diagnoses, {' and '.join(sorted(found))}: correct the table"
+            problems.append(
+                (visit.participant_id, f"{line}, or tell visits apart with --session-column or --date-column")
+            )
+    if problems:
+        more = f" ({len(problems) - 1} more: see adsig check)" if len(problems) > 1 else ""
+        raise InputError(problems[0][1] + more, problems)
+    return mapping
+
+
 def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: Path | None) -> Labelled:
     """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
     sources, sessions = _sources(root, labels, settings)
@@ -99,14 +123,8 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
     given = source.table[column].notna().to_numpy()
     diagnosed = Source(source.name, source.table[given], source.ids[given], source.session_column, source.date_column)
     said = [(v, set(values[given][rows])) for v, rows in _matches(diagnosed, visits, settings.date_window)]
-    mapping = map_diagnoses({value for _, found in said for value in found}, settings.label_map, where)
+    mapping = _unambiguous(said, settings.label_map, where)
     for visit, found in said:
-        if len({mapping[value] for value in found}) > 1:
-            raise InputError(
-                f"{where}: {visit.participant_id} {visit.session_id}".strip()
-                + f" has two diagnoses, {' and '.join(sorted(found))}: correct the table, or tell the visits "
-                "apart with --session-column or --date-column"
-            )
         at_entry = matching_columns([column], ENTRY_COLUMNS) and visit is not visits[visit.participant_id][0]
         if found and not at_entry:
             visit.diagnosis = mapping[min(found)]

@@ -19,7 +19,11 @@ _MODALITY_OF_SUFFIX = {"dwi": "dwi", "dwimap": "dwi", "T1w": "T1w", "pet": "pet"
 
 
 class Scan(BaseModel):
-    """``files`` goes by role: ``dwi``, ``bval``, ``bvec``, ``pet``, or the name of a map."""
+    """One acquisition.
+
+    ``files`` goes by role: ``dwi``, ``bval``, ``bvec``, ``pet``, ``regions``, the eigenvalues ``L2`` and ``L3``, or
+    the name of a map. ``done`` is what another tool did already: ``corrected``, ``registered``, ``normalised``.
+    """
 
     participant_id: str
     session_id: str = ""
@@ -27,6 +31,7 @@ class Scan(BaseModel):
     stem: str
     files: dict[str, str]
     sidecars: list[str] = []
+    done: list[str] = []
 
     @property
     def key(self) -> str:
@@ -41,7 +46,9 @@ class Scan(BaseModel):
         """The maps that preprocessing will give."""
         if "pet" in self.files:
             return ["SUVR"]
-        return list(MAP_OF_PARAM.values()) if "dwi" in self.files else [r for r in self.files if r in MODALITY_OF_MAP]
+        if "dwi" in self.files:
+            return list(MAP_OF_PARAM.values())
+        return [role for role in self.files if role in MODALITY_OF_MAP] + ["RD"] * ({"L2", "L3"} <= set(self.files))
 
     def metadata(self) -> dict[str, Any]:
         """The sidecars merged, the nearest winning."""
@@ -76,12 +83,17 @@ def is_synthetic(root: Path) -> bool:
     return "nipype_adsig.simulate" in json.dumps(describe_dataset(root).get("GeneratedBy", ""))
 
 
+def read_filters(filter_file: Path | None) -> dict[str, dict[str, Any]]:
+    filters = {name.casefold(): value for name, value in (read_json_object(filter_file) if filter_file else {}).items()}
+    if not all(isinstance(value, dict) for value in filters.values()):
+        raise InputError(f'{filter_file} must give entities by modality, such as {{"dwi": {{"run": 1}}}}')
+    return filters
+
+
 def _query(layout: Any, suffix: str, filter_file: Path | None) -> list[Path]:
     from bids.layout import Query
 
-    filters = read_json_object(filter_file) if filter_file else {}
-    chosen = {name.casefold(): value for name, value in filters.items()}
-    chosen = chosen.get(_MODALITY_OF_SUFFIX[suffix].casefold(), {})
+    chosen = read_filters(filter_file).get(_MODALITY_OF_SUFFIX[suffix].casefold(), {})
     try:
         query = {k: Query.NONE if v is None else Query.ANY if v == "*" else v for k, v in chosen.items()}
         paths = layout.get(return_type="file", **query | {"suffix": suffix, "extension": [".nii", ".nii.gz"]})
@@ -112,6 +124,9 @@ def scan_of(path: Path, modality: str, files: dict[str, str], sidecars: Sequence
         stem="_".join(f"{k}-{v}" for k, v in entities.items() if k not in ("desc", "model", "param")),
         files=files,
         sidecars=list(sidecars),
+        done={"preproc": ["corrected"], "suvr": ["corrected", "registered", "normalised"]}.get(
+            entities.get("desc", ""), []
+        ),
     )
 
 
@@ -155,10 +170,6 @@ def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
                 if found := _inherited(path, companions, f".{extension}"):
                     files[extension] = found[-1]
             scans.append(scan_of(path, modality, files, _inherited(path, companions, ".json")))
-    if not scans:
-        raise InputError(
-            f"{root} has no diffusion, T1 or PET scan" + (f" that {filter_file} allows" if filter_file else "")
-        )
     return sorted(_merged(scans), key=lambda scan: scan.key)
 
 

@@ -82,9 +82,10 @@ def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
     cells = [[None if c.casefold() in BLANKS else c for c in (row + [""] * len(header))] for row in body.values()]
     table = pd.DataFrame([row[: len(header)] for row in cells], list(body), header, dtype=object)
     table = table.loc[:, table.columns != ""]
-    if table.columns.duplicated().any():
-        raise InputError(f"{path} has two columns named {table.columns[table.columns.duplicated()][0]!r}")
-    return table
+    for name in table.columns[table.columns.duplicated()]:  # FreeSurfer's joined tables repeat a column.
+        if (table[name].nunique(axis=1, dropna=False) > 1).any():
+            raise InputError(f"{path} has two different columns named {name!r}: rename one")
+    return table.loc[:, ~table.columns.duplicated()]
 
 
 def matching_columns(columns: Iterable[str], names: Iterable[str]) -> list[str]:

@@ -3,30 +3,69 @@
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import File, TraitedSpec
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, isdefined, traits
 
 from nipype_adsig.files import write_json
 from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
 
-class CleanImageInputSpec(InputSpec):
-    in_file = File(exists=True, mandatory=True, desc="a 3D image as another tool saved it")
+class AdoptMapInputSpec(InputSpec):
+    in_files = InputMultiObject(File(exists=True), mandatory=True, desc="a map, or the two small eigenvalues for RD")
+    name = traits.Enum("T1w", "FA", "MD", "RD", "AxD", "SUVR", usedefault=True, desc="which map it is")
 
 
-class CleanImageOutputSpec(TraitedSpec):
-    out_file = File(exists=True, desc="the same values as finite float32, with one trusted affine")
+class AdoptMapOutputSpec(TraitedSpec):
+    out_file = File(exists=True, desc="finite float32 NIfTI; diffusivities in mm2/s")
 
 
-class CleanImage(Interface):
-    """Check a ready-made map and rewrite it plainly."""
+class AdoptMap(Interface):
+    """Check another tool's map, recognise its units, and rewrite it plainly."""
 
-    input_spec = CleanImageInputSpec
-    output_spec = CleanImageOutputSpec
+    input_spec = AdoptMapInputSpec
+    output_spec = AdoptMapOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.images import load_image, save_image
+        from nipype_adsig.imaging.adoption import load_map
+        from nipype_adsig.imaging.images import save_image
 
-        return {"out_file": save_image(load_image(self.inputs.in_file), folder / "clean.nii.gz")}
+        return {"out_file": save_image(load_map(self.inputs.in_files, self.inputs.name), folder / "map.nii.gz")}
+
+
+class AdoptRegionsInputSpec(InputSpec):
+    labels_file = File(exists=True, mandatory=True, desc="aseg, FIRST's or any label image with 17, 53, 18 and 54")
+    t1w_file = File(exists=True, mandatory=True, xor=["md_file"], desc="the T1 scan, in the labels' space")
+    md_file = File(exists=True, mandatory=True, xor=["t1w_file"], requires=["fa_file"], desc="or MD in mm2/s")
+    fa_file = File(exists=True, desc="FA, with md_file")
+    correct_bias = traits.Bool(False, usedefault=True, desc="for a raw T1 scan")
+
+
+class AdoptRegionsOutputSpec(PlacementOutputSpec):
+    t1w_file = File(exists=True, desc="the T1 scan, corrected if asked; or the T1-like contrast of the maps")
+    mask_file = File(exists=True, desc="the template's brain, at the head's pose")
+
+
+class AdoptRegions(Interface):
+    """Put another tool's segmentation on a scan's grid, behind the quality gate."""
+
+    input_spec = AdoptRegionsInputSpec
+    output_spec = AdoptRegionsOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.adoption import adopt_regions
+        from nipype_adsig.imaging.contrast import t1w_like
+        from nipype_adsig.imaging.images import load_image, load_labels, save_image
+
+        inputs = self.inputs
+        if isdefined(inputs.t1w_file):
+            anatomy = load_image(inputs.t1w_file)
+        else:
+            anatomy = t1w_like(load_image(inputs.fa_file), load_image(inputs.md_file))
+        adopted = adopt_regions(anatomy, load_labels(inputs.labels_file), inputs.correct_bias)
+        return save_placement(adopted, folder) | {
+            "t1w_file": save_image(adopted.corrected, folder / "t1w.nii.gz"),
+            "mask_file": save_image(adopted.mask, folder / "mask.nii.gz"),
+        }
 
 
 class PlaceSharedRegionsInputSpec(InputSpec):
@@ -46,8 +85,8 @@ class PlaceSharedRegions(Interface):
     output_spec = PlaceSharedRegionsOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.descriptors.shared_regions import place_shared_regions
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
+        from nipype_adsig.imaging.shared_regions import place_shared_regions
 
         regions, quality = place_shared_regions(load_labels(self.inputs.roi_file), load_image(self.inputs.in_file))
         return {

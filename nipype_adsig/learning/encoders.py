@@ -57,3 +57,34 @@ class Columns(TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         values = self._with_gaps(X)
         return np.where(np.isnan(values), self.fill_, values)
+
+    def feature_names(self) -> list[str]:
+        """``column``, or ``column = level`` for an indicator."""
+        levels = {column: [f"{column} = {level}" for level in own] for column, own in self.levels_.items()}
+        return [name for column in self.columns for name in levels.get(column, [column])]
+
+
+class NamedValues(TransformerMixin, BaseEstimator):
+    """``Columns`` over a table's own ``columns`` and over named regional values.
+
+    ``regional`` pairs a column of value arrays with the column of their names; a scan may lack some names.
+    """
+
+    def __init__(self, columns: Sequence[str] = (), regional: Sequence[Sequence[str]] = ()) -> None:
+        self.columns = columns
+        self.regional = regional
+
+    def _spread(self, X: pd.DataFrame) -> pd.DataFrame:
+        blocks = [
+            pd.DataFrame([dict(zip(*pair, strict=True)) for pair in zip(X[names], X[values], strict=True)], X.index)
+            for values, names in self.regional
+        ]
+        return pd.concat([*blocks, X[list(self.columns)]], axis=1)
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        table = self._spread(X)
+        self.encoder_ = Columns([str(name) for name in table]).fit(table)
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        return self.encoder_.transform(self._spread(X).reindex(columns=self.encoder_.columns))

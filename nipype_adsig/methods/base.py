@@ -83,6 +83,8 @@ class Method(Options):
     paper_maps: ClassVar[tuple[str, ...]] = ("T1w",)
     default_classifier: ClassVar[str] = "rbf-svm"
     baseline: ClassVar[bool] = False
+    # Whether an image method also runs on a table, where it is given no maps.
+    takes_tables: ClassVar[bool] = False
     # Estimators of the method's own, which its model files may hold.
     estimator_classes: ClassVar[tuple[type, ...]] = ()
     # Cited from ``describe`` as [@key].

@@ -33,6 +33,6 @@ def confound_warnings(confounds: pd.DataFrame) -> list[str]:
     return [
         f"{str(variable).capitalize()} alone predicts the label: "
         + "; ".join(f"{row['task']}, AUC {row['auc']:.2f}" for row in rows.to_dict("records"))
-        + f". An image score there may reflect {variable} and not disease."
+        + f". A score there may reflect {variable} and not disease."
         for variable, rows in confounds[confounds["predicts"].astype(bool)].groupby("variable")
     ]

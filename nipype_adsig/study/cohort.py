@@ -31,7 +31,7 @@ def usable_visits(candidates: Sequence[Candidate], statuses: Sequence[ScanStatus
     return members
 
 
-def _refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
+def refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
     kept = {member.participant_id for member in members}
     for external in (False, True):
         side = [candidate for candidate in plan.candidates if candidate.external == external]
@@ -82,7 +82,7 @@ def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
     require_finished(statuses)
     _refuse_copies([status for status in statuses if status.state == "ok"])
     members = usable_visits(plan.candidates, statuses)
-    _refuse_biased_loss(plan, members)
+    refuse_biased_loss(plan, members)
     members = _first_visits(members) if plan.settings.sessions == "first" else members
     members = sorted(members, key=lambda member: member.participant_id)
     members, unmatched = _matched(plan, members) if plan.settings.match else (members, [])

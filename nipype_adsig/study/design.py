@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ _FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
 
 def _maps_for(spec: str, method: Method, settings: Settings, present: Collection[str]) -> list[str]:
     named = list(dict.fromkeys(spec.partition(":")[2].split("+"))) if ":" in spec else []
-    if not method.paper_maps and not named:
+    if not named and (not method.paper_maps or (method.takes_tables and not present)):
         return []
     asked = named or (list(method.paper_maps) if method.baseline else list(settings.maps))
     if missing := [name for name in asked if name not in present]:
@@ -29,7 +30,17 @@ def _maps_for(spec: str, method: Method, settings: Settings, present: Collection
     usual = ([name for name in maps if name in present] for maps in (method.paper_maps, *_FALLBACK_MAPS))
     if chosen := asked or next(filter(None, usual), [name for name in MODALITY_OF_MAP if name in present]):
         return chosen
-    raise InputError(f"{spec} needs images, and the labelled people have none")
+    raise InputError(f"{spec} needs images, and there are none here")
+
+
+def _anchored(method: Method, settings: Settings) -> Method:
+    """Jobs run in other folders, so the paths among a method's settings are made absolute."""
+    start = settings.config_folder or Path.cwd()
+    paths = {name: start / value.expanduser() for name, value in method if isinstance(value, Path)}
+    for name, path in paths.items():
+        if not path.exists():
+            raise InputError(f"[{method.name}] {name.replace('_', '-')}: {path} does not exist")
+    return method.model_copy(update=paths)
 
 
 def design_experiments(
@@ -37,7 +48,7 @@ def design_experiments(
 ) -> tuple[Settings, list[Experiment], list[str]]:
     """Returns the settings with every method's maps and own settings spelt out, the experiments, and notes."""
     present = set().union(*maps_by_visit)
-    own = {name: load_method(name, values) for name, values in settings.method_settings.items()}
+    own = {name: _anchored(load_method(name, values), settings) for name, values in settings.method_settings.items()}
     experiments: list[Experiment] = []
     specs = []
     for spec in settings.method or DEFAULT_METHODS:

@@ -100,7 +100,8 @@ def _about(data: TaskData) -> About:
         task=data.task,
         class_sizes={name: int((data.y[data.training] == i).sum()) for i, name in enumerate(data.classes)},
         synthetic=cohort.synthetic,
-        settings={k: v for k, v in cohort.settings.of(PREPROCESSING).items() if k != "roi-image"} | kept,
+        settings={k: v for k, v in cohort.settings.of(PREPROCESSING).items() if k not in ("roi-image", "derivatives")}
+        | kept,
         method_settings=data.method.model_dump(mode="json", exclude_none=True) | asset_types,
         method_version=data.method.version,
         columns={name: "number" if numeric(column) else "text" for name, column in data.columns.items()},

@@ -28,7 +28,8 @@ def write_quality(plan: Plan, statuses: Sequence[ScanStatus]) -> list[ScanStatus
     stored = map(ScanStatus.read, plan.derivatives.status_files())
     everyone = list({status.scan.key: status for status in [*stored, *statuses]}.values())
     rows = [scan_columns(s) | {"modality": s.scan.modality, "status": s.state} | s.quality for s in everyone]
-    write_table(plan.out_dir / "quality.tsv", pd.DataFrame(rows))
+    if rows:
+        write_table(plan.out_dir / "quality.tsv", pd.DataFrame(rows))
     return everyone
 
 

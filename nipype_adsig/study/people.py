@@ -1,15 +1,18 @@
 """A study's people as a table, and their features as an estimator's input."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column
+from nipype_adsig.dataset.recoding import SOME_LEVELS, recodes_label
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
+from nipype_adsig.learning.tasks import task_targets
 from nipype_adsig.methods.base import Experiment, channel_column
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.extraction import SECONDS
@@ -48,6 +51,20 @@ def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
     if settings.match and not {"age", "sex", "education"} & set(columns):
         raise InputError("--match needs an age, sex or education column, and the tables have none")
     return pd.DataFrame(columns, index=cells.index)
+
+
+def refuse_recodings(plan: Plan) -> None:
+    """A feature that merely recodes the label would score perfectly and mean nothing."""
+    table = people_table(plan, plan.candidates)
+    features = {c for e in plan.experiments if not plan.method(e.method).baseline for c in e.columns}
+    suspects = [name for name in table if name in features and table[name].nunique() <= SOME_LEVELS]
+    targets = [task_targets(task, [c.diagnosis or "" for c in plan.candidates]) for task in plan.tasks]
+    if found := [name for name in suspects if any(recodes_label(table[name][y >= 0], y[y >= 0]) for y in targets)]:
+        remedy = f"with --drop-columns {shlex.join(found)}" if plan.source.is_file() else "of --columns"
+        raise InputError(
+            f"{plan.source}: column {' and '.join(map(repr, found))} merely recodes the label "
+            f"{plan.label_column!r}, so it cannot be a feature: leave it out {remedy}"
+        )
 
 
 def feature_files(experiment: Experiment, members: Sequence[Member]) -> list[list[str]]:

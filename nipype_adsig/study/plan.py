@@ -8,16 +8,18 @@ import pandas as pd
 from nipype_adsig.dataset.derivatives import Derivatives, check_outside
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import Labelled, read_labels
+from nipype_adsig.dataset.other_tools import with_other_tools
 from nipype_adsig.dataset.rejections import read_rejections
 from nipype_adsig.dataset.scans import Scan, chosen_people, describe_dataset, find_scans, is_synthetic
-from nipype_adsig.descriptors.shared_regions import check_roi_image
+from nipype_adsig.dataset.tracers import only_tracer, with_tracer
 from nipype_adsig.errors import InputError
+from nipype_adsig.imaging.shared_regions import check_roi_image
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.candidates import find_candidates, scans_by_visit
 from nipype_adsig.study.design import design_experiments, design_tasks
 from nipype_adsig.study.evaluation_jobs import forecasts
 from nipype_adsig.study.external import mark_by_column, refuse_overlap
-from nipype_adsig.study.people import people_table
+from nipype_adsig.study.people import refuse_recodings
 from nipype_adsig.study.provenance import refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
 
@@ -27,8 +29,8 @@ def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     name = str(describe_dataset(bids_dir).get("Name", bids_dir.name))
     plan = Plan(settings=settings, out_dir=out_dir, source=bids_dir, source_name=name)
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})
-    for dataset in filter(None, (bids_dir, settings.test_dataset)):
-        plan.synthetic |= is_synthetic(dataset)
+    plan.synthetic = any(map(is_synthetic, filter(None, (bids_dir, settings.test_dataset))))
+    for dataset in filter(None, (bids_dir, settings.test_dataset, *settings.derivatives)):
         check_outside(out_dir, dataset, "OUT_DIR")
         check_outside(plan.work_dir, dataset, "--work-dir")
     Derivatives(out_dir, settings.study).check_ours()
@@ -39,7 +41,21 @@ def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     return plan
 
 
-def _accepted(plan: Plan, scans: Sequence[Scan]) -> list[Scan]:
+def dataset_scans(root: Path, settings: Settings) -> list[Scan]:
+    """The dataset's scans, or what other tools made of them, less those of other tracers."""
+    scans, filter_file = find_scans(root, settings.bids_filter_file), settings.bids_filter_file
+    own_folder = root if describe_dataset(root).get("DatasetType") == "derivative" and not settings.roi_image else None
+    if settings.derivatives or own_folder:
+        # A tool's folder may also hold the people of the study's other dataset.
+        known = {scan.participant_id for scan in scans}
+        scans = with_other_tools(scans, settings.derivatives, filter_file, own_folder, bool(settings.roi_image))
+        scans = [scan for scan in scans if scan.participant_id in known or not (known and settings.test_dataset)]
+    if not scans:
+        raise InputError(f"{root} has no diffusion, T1 or PET scan" + f" that {filter_file} allows" * bool(filter_file))
+    return with_tracer(scans, settings.tracer)
+
+
+def accepted_scans(plan: Plan, scans: Sequence[Scan]) -> list[Scan]:
     """The scans that the user's options leave; those rejected by eye are noted in the plan."""
     people = chosen_people(scans, plan.settings.participant_label)
     rejected = read_rejections(plan.settings.exclude, scans) if plan.settings.exclude else {}
@@ -51,7 +67,7 @@ def _accepted(plan: Plan, scans: Sequence[Scan]) -> list[Scan]:
 def plan_preprocessing(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     """The ``participant`` level: every scan, and no labels."""
     plan = _start(bids_dir, out_dir, settings)
-    plan.scans = _accepted(plan, find_scans(plan.source, settings.bids_filter_file))
+    plan.scans = accepted_scans(plan, dataset_scans(plan.source, settings))
     return plan
 
 
@@ -70,12 +86,12 @@ def _read_datasets(plan: Plan) -> tuple[list[Scan], Labelled]:
         raise InputError("give either --test-column or --test-dataset, not both")
     if settings.test_labels and not settings.test_dataset:
         raise InputError("--test-labels needs --test-dataset")
-    scans = find_scans(plan.source, settings.bids_filter_file)
+    scans = dataset_scans(plan.source, settings)
     labelled = read_labels(plan.source, scans, settings, settings.labels)
     if settings.test_column:
         mark_by_column(labelled.visits, settings.test_column)
     if settings.test_dataset:
-        test_scans = find_scans(settings.test_dataset, settings.bids_filter_file)
+        test_scans = dataset_scans(settings.test_dataset, settings)
         test = read_labels(settings.test_dataset, test_scans, settings, settings.test_labels)
         labelled.visits += [visit.model_copy(update={"external": True}) for visit in test.visits]
         labelled.mapping |= test.mapping
@@ -84,11 +100,23 @@ def _read_datasets(plan: Plan) -> tuple[list[Scan], Labelled]:
     return scans, labelled
 
 
+def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
+    """Settle the tasks of a plan that has its candidates and experiments."""
+    plan.diagnoses = {visit.participant_id: visit.diagnosis for visit in reversed(labelled.visits) if visit.diagnosis}
+    plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
+    plan.tasks, skipped = design_tasks(plan.candidates, plan.settings)
+    plan.notes += skipped
+    refuse_recodings(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
+    refuse_replacing(plan)
+    plan.forecasts = forecasts(plan)
+    return plan
+
+
 def plan_study(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     """The ``group`` level. Whatever can be refused without computing is refused here."""
     plan = _start(bids_dir, out_dir, settings)
     found, labelled = _read_datasets(plan)
-    scans = _accepted(plan, found)
+    scans = accepted_scans(plan, found)
     remaining = {scan.participant_id for scan in scans}
     visits = [visit for visit in labelled.visits if visit.participant_id in remaining]
     by_visit = scans_by_visit(scans)
@@ -102,12 +130,8 @@ def plan_study(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     if not settings.participant_label:
         reason = f"in {Path(labelled.source).name}, but has no scan"
         plan.exclusions += [Exclusion(participant_id=p, kind="no-scan", reason=reason) for p in labelled.without_scans]
-    plan.diagnoses = {visit.participant_id: visit.diagnosis for visit in reversed(labelled.visits) if visit.diagnosis}
     plan.scans = scans_to_run(plan.candidates, scans, settings)
-    plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
-    plan.tasks, skipped = design_tasks(plan.candidates, settings)
-    plan.notes += skipped
-    plan.forecasts = forecasts(plan)
-    people_table(plan, plan.candidates)  # A bad or missing column is refused now, not after hours of work.
-    refuse_replacing(plan)
-    return plan
+    if settings.roi_image and any("pet" in scan.files for scan in plan.scans):
+        raise InputError("--roi-image cannot serve PET that is not yet SUVR: the reference region needs the atlas")
+    plan.settings = plan.settings.model_copy(update={"tracer": only_tracer(plan.scans)})
+    return finish_plan(plan, labelled)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
+from nipype_adsig.dataset.feature_table import read_rows
 from nipype_adsig.dataset.labels import read_visits
 from nipype_adsig.dataset.tables import matching_columns, write_table
 from nipype_adsig.dataset.visits import Visit
@@ -25,7 +26,8 @@ from nipype_adsig.study.models import About, Model, load_model, marks, member_pr
 from nipype_adsig.study.overview import write_overview
 from nipype_adsig.study.people import feature_table
 from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
-from nipype_adsig.study.records import Member, Plan, ScanStatus
+from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan, ScanStatus
+from nipype_adsig.study.table_plan import start_table_plan
 
 
 def _model_columns(about: About, visits: Sequence[Visit]) -> pd.DataFrame:
@@ -59,7 +61,10 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
     model = load_model(model_file)
     about = model.about
     trained = Settings(**about.settings).model_dump(include={name.replace("-", "_") for name in about.settings})
-    plan = plan_preprocessing(bids_dir, out_dir, settings.model_copy(update=trained))
+    from_table = bids_dir.is_file() and not about.experiment.channels
+    plan = (start_table_plan if from_table else plan_preprocessing)(
+        bids_dir, out_dir, settings.model_copy(update=trained)
+    )
     if list(plan.out_dir.glob("group*/study.toml")):
         raise InputError(f"{plan.out_dir} holds a study: give predict its own OUT_DIR")
     if (version := method_class(about.experiment.method).version) != about.method_version:
@@ -72,9 +77,12 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
     )
     plan.experiments, plan.tasks = [about.experiment], [about.task]
     plan.notes = [note] if (note := plan.method(about.experiment.method).prepare(plan.settings)) else []
-    visits = read_visits(plan.source, plan.scans, settings)
-    maps = about.experiment.maps
-    plan.candidates, left_out = find_candidates(visits, plan.scans, maps, plan.settings.join_days, labelled=False)
+    maps, left_out = about.experiment.maps, list[Exclusion]()
+    if from_table:
+        plan.candidates = [Candidate(**dict(visit)) for visit in read_rows(plan.source, settings)[1]]
+    else:
+        visits = read_visits(plan.source, plan.scans, settings)
+        plan.candidates, left_out = find_candidates(visits, plan.scans, maps, plan.settings.join_days, labelled=False)
     if not plan.candidates:
         raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
     plan.exclusions += left_out

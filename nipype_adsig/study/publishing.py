@@ -14,14 +14,20 @@ from nipype_adsig.report.study import StudyTables, write_study_report
 from nipype_adsig.study.confounding import confound_table, demographic_table, subgroup_table
 from nipype_adsig.study.models import EXHIBITS_FILE, read_exhibits, save_vote
 from nipype_adsig.study.overview import EXCLUSIONS_FILE, exclusion_table, scan_columns, write_quality
+from nipype_adsig.study.people import SITE, people_table
 from nipype_adsig.study.provenance import STUDY_FILE, write_study_file
 from nipype_adsig.study.records import Cohort
 from nipype_adsig.study.results import collect_results
 
 
 def _regional_features(cohort: Cohort) -> pd.DataFrame:
+    """A row a scan; for a study of a table, the columns that it used."""
+    if not any(member.statuses for member in cohort.members):
+        who = [member.model_dump(include={"participant_id", "session_id", "diagnosis"}) for member in cohort.members]
+        used = people_table(cohort, cohort.members).drop(columns=[SITE, *who[0]], errors="ignore")
+        return pd.DataFrame(who).join(used)
     rows = [
-        scan_columns(status) | {"diagnosis": member.diagnosis} | status.measures
+        scan_columns(status) | {"diagnosis": member.diagnosis, "synthetic": cohort.synthetic} | status.measures
         for member in cohort.members
         for status in member.statuses.values()
     ]

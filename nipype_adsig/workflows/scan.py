@@ -6,9 +6,10 @@ from typing import Any
 from nipype.interfaces.utility import Merge
 from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.scans import MAP_OF_PARAM, Scan
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.interfaces.given import CleanImage, PlaceSharedRegions
+from nipype_adsig.interfaces.given import AdoptMap, AdoptRegions, PlaceSharedRegions
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 from nipype_adsig.settings import Settings
 
@@ -34,46 +35,62 @@ def _outputs(workflow: Workflow, *roles: str) -> Ports:
 
 
 def _given_maps(scan: Scan) -> Ports:
-    return {name: (Node(CleanImage(in_file=scan.files[name]), name=f"clean_{name}"), "out_file") for name in scan.maps}
+    files = {
+        name: [scan.files[role] for role in ([name] if name in scan.files else ["L2", "L3"])] for name in scan.maps
+    }
+    return {
+        name: (Node(AdoptMap(in_files=own, name=name), name=f"adopt_{name}"), "out_file") for name, own in files.items()
+    }
 
 
 def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
-    if missing := [f".{role}" for role in ("bval", "bvec") if role not in scan.files]:
-        raise UnusableScanError("gradients", f"{scan.source.name} has no {' or '.join(missing)} file")
-    options = {
-        "denoise": settings.denoise,
-        "correct_motion": settings.correct_motion,
-        "fit": settings.tensor_fit,
-    }
-    metadata = scan.metadata()
-    tensor = _factory("init_tensor_wf", settings)(
-        **options | ({"metadata": metadata} if settings.backend == "fsl" else {})
-    )
-    tensor.inputs.inputnode.trait_set(
-        metadata=metadata, **{f"{r}_file": scan.files[r] for r in ("dwi", "bval", "bvec")}
-    )
-    return {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()} | _outputs(
-        tensor, "mask"
-    )
+    raw, metadata = "corrected" not in scan.done, scan.metadata()
+    options: dict[str, Any] = {"denoise": raw and settings.denoise, "correct_motion": raw and settings.correct_motion}
+    options |= {"metadata": metadata} if settings.backend == "fsl" else {}
+    tensor = _factory("init_tensor_wf", settings)(fit=settings.tensor_fit, **options)
+    files = {f"{role}_file": scan.files[role] for role in ("dwi", "bval", "bvec")}
+    tensor.inputs.inputnode.trait_set(metadata=metadata, **files)
+    maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
+    return maps | _outputs(tensor, "mask")
+
+
+def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
+    return {field: t1w[role] for role, field in _T1W_FIELDS.items() if role in t1w}
 
 
 def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w: Mapping[str, str]) -> Ports:
-    if not {"FA", "MD"} <= set(maps):
-        raise UnusableScanError("unreadable", "placing the regions needs both an FA and an MD map")
     regions = _factory("init_dwi_regions_wf", settings)()
-    regions.inputs.inputnode.trait_set(**{field: t1w[role] for role, field in _T1W_FIELDS.items() if role in t1w})
+    regions.inputs.inputnode.trait_set(**_t1w_inputs(t1w))
     for role in [role for role in ("FA", "MD", "mask") if role in maps]:
         workflow.connect(*maps[role], regions, f"inputnode.{role.lower()}_file")
     return _outputs(regions, "regions", "affine", "quality")
 
 
+def _anatomy(scan: Scan, settings: Settings) -> Ports:
+    anatomy = _factory("init_t1w_wf", settings)()
+    anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
+    return _outputs(anatomy, "T1w", "mask", "regions", "affine", "quality", "measures")
+
+
 def _suvr(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
     from nipype_adsig.workflows.pet import init_pet_wf
 
-    pet = init_pet_wf(settings.fwhm, settings.reference_region, settings.backend, use_t1w=bool(t1w))
-    helping = {field: t1w[role] for role, field in _T1W_FIELDS.items() if role in t1w}
-    pet.inputs.inputnode.trait_set(pet_file=scan.files["pet"], metadata=scan.metadata(), **helping)
+    steps = {"realign": "corrected", "register": "registered", "normalise": "normalised"}
+    needed = {step: done not in scan.done for step, done in steps.items()}
+    t1w = t1w if needed["register"] else {}
+    fwhm = 0.0 if "SUVR" in scan.files else settings.fwhm  # Our own output is smooth already.
+    pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, use_t1w=bool(t1w), **needed)
+    pet.inputs.inputnode.trait_set(pet_file=str(scan.source), metadata=scan.metadata(), **_t1w_inputs(t1w))
     return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures")
+
+
+def _given_regions(workflow: Workflow, maps: Ports, scan: Scan) -> Ports:
+    raw_t1w = scan.modality == "T1w" and "corrected" not in scan.done
+    adopt = Node(AdoptRegions(labels_file=scan.files["regions"], correct_bias=raw_t1w), name="adopt_regions")
+    for name in [name for name in ("T1w", "FA", "MD") if name in maps]:
+        workflow.connect(*maps[name], adopt, f"{name.lower()}_file")
+    roles = ["regions", "affine", "quality", *(["T1w", "mask"] if scan.modality == "T1w" else [])]
+    return {role: (adopt, f"{role.lower()}_file") for role in roles}
 
 
 def _shared_regions(workflow: Workflow, reference: tuple[Any, str], roi_file: str) -> Ports:
@@ -88,7 +105,28 @@ def _measures(workflow: Workflow, ports: Ports, maps: list[str]) -> Ports:
         workflow.connect(*ports[name], name_maps, name)
     workflow.connect(name_maps, "map_files", measure, "map_files")
     workflow.connect(*ports["regions"], measure, "regions_file")
+    if "T1w" in maps:
+        workflow.connect(*ports["affine"], measure, "affine_file")
     return {"measures": (measure, "measures_file")}
+
+
+def _wire(workflow: Workflow, scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
+    if scan.modality == "pet" and not (settings.roi_image and "SUVR" in scan.files):
+        return _suvr(scan, settings, t1w)
+    if scan.modality == "T1w" and not settings.roi_image and "regions" not in scan.files:
+        return _anatomy(scan, settings)
+    ports = _fitted_maps(scan, settings) if "dwi" in scan.files else _given_maps(scan)
+    if settings.roi_image:
+        ports |= _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), str(settings.roi_image))
+        # The volume of a shared region is everybody's.
+        return ports | (_measures(workflow, ports, scan.maps) if scan.modality == "dwi" else {})
+    if scan.modality == "dwi" and not {"FA", "MD"} <= set(ports):
+        raise UnusableScanError("unreadable", "placing the regions needs both an FA and an MD map")
+    if "regions" in scan.files:
+        ports |= _given_regions(workflow, ports, scan)
+    else:
+        ports |= _diffusion_regions(workflow, ports, settings, t1w)
+    return ports | _measures(workflow, ports, scan.maps)
 
 
 def init_scan_wf(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> tuple[Workflow, list[str]]:
@@ -96,21 +134,10 @@ def init_scan_wf(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> tupl
 
     ``t1w`` holds the preprocessed files of the session's T1 scan by role, if it has a usable one.
     """
+    if problems := scan_problems(scan):
+        raise problems[0]
     workflow = Workflow("scan_wf")
-    if scan.modality == "T1w" and not settings.roi_image:
-        anatomy = _factory("init_t1w_wf", settings)()
-        anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
-        ports = _outputs(anatomy, "T1w", "mask", "regions", "affine", "quality", "measures")
-    elif "pet" in scan.files:
-        ports = _suvr(scan, settings, t1w)
-    else:
-        ports = _fitted_maps(scan, settings) if "dwi" in scan.files else _given_maps(scan)
-        if settings.roi_image:
-            ports |= _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), str(settings.roi_image))
-        else:
-            ports |= _diffusion_regions(workflow, ports, settings, t1w)
-        if scan.modality != "T1w":  # The volume of a shared region is everybody's.
-            ports |= _measures(workflow, ports, scan.maps)
+    ports = _wire(workflow, scan, settings, t1w)
     collect = Node(Merge(len(ports)), name=COLLECTOR)
     for number, port in enumerate(ports.values(), 1):
         workflow.connect(*port, collect, f"in{number}")

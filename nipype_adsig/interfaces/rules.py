@@ -1,0 +1,70 @@
+"""Interfaces that mine association rules from a table, and apply them to another."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from nipype.interfaces.base import File, TraitedSpec, traits
+
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.settings import Settings, Task
+
+
+class _TableInputSpec(InputSpec):
+    table_file = File(exists=True, mandatory=True, desc="TSV, CSV or Excel, a row a visit")
+    id_column = traits.Str("participant_id", usedefault=True, desc="the column of people's ids")
+
+
+class MineRulesInputSpec(_TableInputSpec):
+    label_column = traits.Str("diagnosis", usedefault=True, desc="the column of diagnoses")
+    label_map = traits.List(traits.Str, usedefault=True, desc="VALUE=CLASS pairs")
+    columns = traits.List(traits.Str, usedefault=True, desc="the attributes; by default all the other columns")
+    task = traits.Enum(*get_args(Task), usedefault=True, desc="the classes that rules end in")
+    method_settings = traits.Dict(traits.Str, usedefault=True, desc="as under [rules] in TOML")
+    seed = traits.Int(0, usedefault=True, desc="seed of SMOTE and the inner folds")
+
+
+class MineRulesOutputSpec(TraitedSpec):
+    rules_file = File(exists=True, desc="TSV of the rules in words, with support, confidence and lift")
+    model_file = File(exists=True, desc="for ApplyRules or adsig predict")
+
+
+class MineRules(Interface):
+    """Mine rules from all of a table's labelled rows. For an honest score of them, run ``adsig table``."""
+
+    input_spec = MineRulesInputSpec
+    output_spec = MineRulesOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.study.cohort import assemble_cohort
+        from nipype_adsig.study.models import fit_model
+        from nipype_adsig.study.table_plan import plan_table
+
+        given = self.inputs.get_traitsfree()
+        options = {name: given[name] for name in ("id_column", "label_column", "label_map", "columns", "task", "seed")}
+        settings = Settings(method=["rules"], folds=3, method_settings={"rules": given["method_settings"]}, **options)
+        cohort = assemble_cohort(plan_table(Path(given["table_file"]), folder, settings), [])
+        made = Path(fit_model(cohort, "rules", given["task"])[0])
+        return {"rules_file": str(next(made.glob("*_rules.tsv"))), "model_file": str(next(made.glob("*.adsig")))}
+
+
+class ApplyRulesInputSpec(_TableInputSpec):
+    model_file = File(exists=True, mandatory=True, desc="from MineRules, or any model of adsig table")
+
+
+class ApplyRulesOutputSpec(TraitedSpec):
+    predictions_file = File(exists=True, desc="TSV with a row a visit: class, probabilities and flags")
+
+
+class ApplyRules(Interface):
+    """Classify a table's rows."""
+
+    input_spec = ApplyRulesInputSpec
+    output_spec = ApplyRulesOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.study.prediction import plan_prediction, predict_people
+
+        model, settings = Path(self.inputs.model_file), Settings(id_column=self.inputs.id_column)
+        plan = plan_prediction(model, Path(self.inputs.table_file), folder / "predictions", settings)
+        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        return {"predictions_file": predict_people(model, plan, [])}

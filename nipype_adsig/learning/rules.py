@@ -1,0 +1,107 @@
+"""Classification by association rules."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.learning.classifiers import ArrayClassifier
+from nipype_adsig.learning.selection import fisher_scores
+
+# With three bins an attribute, at most 6,570 antecedents exist, however wide the table.
+MOST_ATTRIBUTES, MOST_CONDITIONS = 12, 3
+
+
+def _oversampled(X: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    from imblearn.over_sampling import SMOTE
+
+    neighbours = min(5, np.bincount(y).min() - 1)
+    return SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(X, y) if neighbours else (X, y)
+
+
+def _cuts(real: np.ndarray, balanced: np.ndarray) -> np.ndarray:
+    """Tertiles; an attribute with up to three values is cut between them."""
+    levels = np.unique(real)
+    return (levels[1:] + levels[:-1]) / 2 if len(levels) <= 3 else np.unique(np.quantile(balanced, [1 / 3, 2 / 3]))
+
+
+def _frequent_antecedents(items: np.ndarray, support: float, length: int) -> np.ndarray:
+    """(antecedents, items), true where the antecedent asks for the item."""
+    with warnings.catch_warnings():  # Importing mlxtend changes the warning filters.
+        from mlxtend.frequent_patterns import apriori
+
+    found = apriori(pd.DataFrame(items), support, max_len=length, low_memory=len(items) > 2000)["itemsets"]
+    asked = np.zeros((len(found), items.shape[1]), dtype=bool)
+    for row, itemset in enumerate(found):
+        asked[row, list(itemset)] = True
+    return asked
+
+
+def _met(items: np.ndarray, antecedents: np.ndarray) -> np.ndarray:
+    return (~items).astype(np.float32) @ antecedents.T.astype(np.float32) == 0
+
+
+class RuleClassifier(ArrayClassifier):
+    """Select attributes, balance the classes with SMOTE, discretise, and mine rules that end in a class.
+
+    A class scores the share of its rules that a person meets, less its threshold: halfway between the mean
+    share of its own training people and that of the others.
+
+    Parameters
+    ----------
+    attributes : int
+        How many are kept, by Fisher score; at most 12.
+    min_support, min_confidence : float
+        What a rule needs among the balanced training rows.
+    max_conditions : int
+        The length of the longest antecedent; at most 3.
+    random_state : int
+        Seeds SMOTE.
+    """
+
+    def __init__(
+        self,
+        attributes: int = 8,
+        min_support: float = 0.05,
+        min_confidence: float = 0.7,
+        max_conditions: int = 2,
+        random_state: int = 0,
+    ) -> None:
+        self.attributes = attributes
+        self.min_support = min_support
+        self.min_confidence = min_confidence
+        self.max_conditions = max_conditions
+        self.random_state = random_state
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        kept = np.argsort(-fisher_scores(X, y), kind="stable")[: min(self.attributes, MOST_ATTRIBUTES)]
+        balanced, labels = _oversampled(X[:, kept], y, self.random_state)
+        edges = [np.r_[-np.inf, _cuts(X[:, c], balanced[:, i]), np.inf] for i, c in enumerate(kept)]
+        place = np.repeat(np.arange(len(kept)), [len(own) - 1 for own in edges])
+        # An item is a column with a range: low < value <= high.
+        self.columns_ = kept[place]
+        self.lows_, self.highs_ = np.concatenate([e[:-1] for e in edges]), np.concatenate([e[1:] for e in edges])
+        items = self._within(balanced[:, place])
+        candidates = _frequent_antecedents(items, self.min_support, min(self.max_conditions, MOST_CONDITIONS))
+        counts = _met(items, candidates).T @ np.eye(y.max() + 1)[labels]
+        best = counts.max(axis=1, initial=0)
+        strong = (best >= self.min_support * len(labels)) & (best >= self.min_confidence * counts.sum(axis=1))
+        self.antecedents_, self.consequents_ = candidates[strong], counts.argmax(axis=1)[strong]
+        shares = self._shares(X)
+        self.thresholds_ = np.array(
+            [(shares[y == c, c].mean() + shares[y != c, c].mean()) / 2 for c in range(y.max() + 1)]
+        )
+
+    def _within(self, values: np.ndarray) -> np.ndarray:
+        return (values > self.lows_) & (values <= self.highs_)
+
+    def rules_met(self, X: np.ndarray) -> np.ndarray:
+        """(rows, rules)."""
+        return _met(self._within(X[:, self.columns_]), self.antecedents_)
+
+    def _shares(self, X: np.ndarray) -> np.ndarray:
+        ends_in = np.eye(len(self.classes_))[self.consequents_]
+        return self.rules_met(X) @ ends_in / np.maximum(ends_in.sum(axis=0), 1)
+
+    def class_scores(self, X: np.ndarray) -> np.ndarray:
+        return self._shares(X) - self.thresholds_

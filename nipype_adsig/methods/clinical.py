@@ -1,0 +1,38 @@
+"""A classifier on the columns that the user names."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+from sklearn.base import BaseEstimator
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.learning.encoders import Columns
+from nipype_adsig.methods.base import Experiment, Method
+from nipype_adsig.settings import Settings
+
+
+def listed(columns: Sequence[str]) -> str:
+    return ", ".join(columns) if len(columns) <= 12 else f"{len(columns)} columns (see study.toml)"
+
+
+class Clinical(Method):
+    name: ClassVar = "clinical"
+    paper_maps: ClassVar = ()
+    default_classifier: ClassVar = "logistic"
+
+    keep: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((1.0, 0.2), min_length=1)
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        if not settings.columns:
+            raise InputError("--method clinical needs its features named with --columns, such as age sex mmse")
+        return [Experiment(name=self.name, method=self.name, columns=tuple(settings.columns))]
+
+    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        return self.tuned(settings, [Columns(experiment.columns)], keep=self.keep)
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        return (
+            f"The clinical model was {self.classifier_words(settings)} on {listed(experiments[0].columns)}; a missing "
+            "value took the training mean, and the inner folds chose how many columns to keep by Fisher score."
+        )
