@@ -1,6 +1,7 @@
 """SIFT and SURF on one slice. With several maps, every map is described at the keypoints of all."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -9,6 +10,8 @@ from mahotas.features import surf
 # Keypoints are rows of (row, column, diameter), in pixels; descriptors are rows too.
 Described = tuple[np.ndarray, np.ndarray]
 LENGTHS = {"sift": 128, "surf": 64}
+# mahotas drops every keypoint whose filter or window would cross the edge, so slices are padded.
+_DETECTION_BORDER, _DESCRIPTION_BORDER = 10, 48
 
 
 def sift_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) -> Described:
@@ -27,18 +30,25 @@ def sift_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) ->
     return np.array([(p.pt[1], p.pt[0], p.size) for p in points]), np.hstack(blocks).astype(np.uint8)
 
 
+@lru_cache(maxsize=1024)
+def _surf_points(pixels: bytes, shape: tuple[int, ...]) -> np.ndarray:
+    """Remembered, since this is most of SURF's cost and a fused channel asks for each slice again."""
+    image = np.pad(np.frombuffer(pixels, np.uint8).reshape(shape), _DETECTION_BORDER, mode="edge")
+    points = surf.interest_points(image, nr_octaves=2, nr_scales=4, initial_step_size=1, threshold=0.1)
+    points[:, :2] += _DESCRIPTION_BORDER - _DETECTION_BORDER
+    return points
+
+
 def surf_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) -> Described:
     """mahotas always orients its keypoints, so ``upright`` must be false."""
     if upright:
         raise ValueError("mahotas has no upright SURF")
-    # mahotas drops every keypoint whose window would cross the border.
-    border = 48
-    integrals = [surf.integral(np.pad(image, border, mode="edge")) for image in images]
-    points = np.vstack([surf.interest_points(i, 2, 4, 1, threshold=0.1, is_integral=True) for i in integrals])
+    border = _DESCRIPTION_BORDER
+    points = np.vstack([_surf_points(image.tobytes(), image.shape) for image in images])
     rows, columns = np.rint(points[:, :2]).astype(int).T
-    points = np.ascontiguousarray(points[np.pad(mask, border)[rows, columns]])
+    points = points[np.pad(mask, border)[rows, columns]]
     if not len(points):
         return np.empty((0, 3)), np.empty((0, LENGTHS["surf"] * len(images)), np.float16)
-    described = [surf.descriptors(integral, points, is_integral=True) for integral in integrals]
+    described = [surf.descriptors(np.pad(image, border, mode="edge"), points) for image in images]
     places = described[0][:, :3] * [1, 1, 2] - [border, border, 0]
     return places, np.nan_to_num(np.hstack([rows[:, 6:] for rows in described])).astype(np.float16)

@@ -64,6 +64,7 @@ class ScanImages:
     affine_file: str | None = None
     measures: Mapping[str, float] = field(default_factory=dict)
     _maps: dict[str, nib.Nifti1Image] = field(default_factory=dict, init=False, repr=False)
+    _samples: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def map(self, name: str) -> nib.Nifti1Image:
         if name not in self._maps:
@@ -83,9 +84,15 @@ class ScanImages:
         """The head's tilt alone: size and shape stay the person's own."""
         return linalg.polar(self.from_template[:3, :3])[0]
 
+    @cached_property
+    def _labelled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled voxels and their labels, found once because the whole grid is large."""
+        labels = np.asarray(self.regions.dataobj)
+        return np.argwhere(labels), labels[labels != 0]
+
     def sides(self) -> dict[str, list[int]]:
         """The study's labels on the left and on the right, where the label image has any."""
-        present = set(np.unique(np.asarray(self.regions.dataobj)).tolist())
+        present = set(self._labelled[1].tolist())
         sides = {side: [REGION_LABELS[name][side] for name in self.roi] for side in ("left", "right")}
         sides = {side: labels for side, labels in sides.items() if present & set(labels)}
         if not sides:
@@ -94,7 +101,8 @@ class ScanImages:
 
     def points(self, labels: Sequence[int]) -> np.ndarray:
         """The scan millimetres of the voxels with these labels."""
-        return apply_affine(self.regions.affine, np.argwhere(np.isin(np.asarray(self.regions.dataobj), labels)))
+        voxels, found = self._labelled
+        return apply_affine(self.regions.affine, voxels[np.isin(found, labels)])
 
     def box(self, labels: Sequence[int], margin_mm: float, voxel_mm: float = 1.0) -> Box:
         """Around the labels with a margin, cut to the field of view."""
@@ -119,4 +127,7 @@ class ScanImages:
 
     def windowed(self, name: str, box: Box, order: int = 2) -> np.ndarray:
         """The map on the box, from 0 to 1."""
-        return np.clip(sample(self.map(name), box, order) / self.window(name), 0, 1)
+        key = (name, box.shape, box.affine.tobytes(), order)
+        if key not in self._samples:
+            self._samples[key] = np.clip(sample(self.map(name), box, order) / self.window(name), 0, 1)
+        return self._samples[key].copy()
