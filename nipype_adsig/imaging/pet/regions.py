@@ -23,7 +23,7 @@ def cortex(*parcels: int) -> tuple[int, ...]:
 
 
 HIPPOCAMPUS, AMYGDALA = (tuple(REGION_LABELS[name].values()) for name in ("hippocampus", "amygdala"))
-CEREBELLAR_CORTEX = (8, 47)
+CEREBELLAR_CORTEX, THALAMUS, BRAINSTEM = (8, 47), (10, 49), (16, 28, 60)
 BASAL_GANGLIA = (11, 12, 13, 26, 50, 51, 52, 58)
 PAPER_REGIONS = {
     "inferior_temporal": cortex(9),

@@ -1,0 +1,41 @@
+"""The regions over which the regional methods describe a map."""
+
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+
+from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.imaging.pet.regions import PAPER_REGIONS, is_standard, region_mask
+
+
+class Region(NamedTuple):
+    box: Box
+    mask: np.ndarray
+
+
+def has_paper_regions(scan: ScanImages, name: str) -> bool:
+    return name == "SUVR" and is_standard(scan.map(name))
+
+
+def described_regions(scan: ScanImages, name: str, voxel_mm: float) -> dict[str, Region]:
+    """The tau paper's ten for SUVR on the standard grid; else the study's regions on each side. Voxels are cubes."""
+    if has_paper_regions(scan, name):
+        regions = {key: _atlas_region(scan.map(name), labels, voxel_mm) for key, labels in PAPER_REGIONS.items()}
+    else:
+        boxes = {side: (scan.box(labels, 2 * voxel_mm, voxel_mm), labels) for side, labels in scan.sides().items()}
+        regions = {side: Region(box, scan.mask(labels, box)) for side, (box, labels) in boxes.items()}
+    for key, region in regions.items():
+        if not region.mask.any():
+            raise UnusableScanError("coverage", f"the {key.replace('_', ' ')} region holds no voxel of {name}")
+    return regions
+
+
+def _atlas_region(suvr: nib.Nifti1Image, labels: tuple[int, ...], voxel_mm: float) -> Region:
+    grid, member = Grid.of(suvr), region_mask(labels)
+    points = grid.points(member)
+    box = Box(*Grid.box(points.min(axis=0), points.max(axis=0), voxel_mm))
+    # Zero marks what the scanner did not see.
+    return Region(box, sample(grid.image(member & (values(suvr) != 0)), box, order=1) > 0.49)

@@ -1,0 +1,94 @@
+"""What goes into FLIRT and FNIRT for PET, and the transform that comes out of them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.deform import Warp
+from nipype_adsig.imaging.diffusion_regions import OwnT1w
+from nipype_adsig.imaging.fsl_gate import RETRY
+from nipype_adsig.imaging.fsl_space import from_flirt, to_flirt, to_fsl
+from nipype_adsig.imaging.grids import Grid, resample, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.pet.gate import check_fit
+from nipype_adsig.imaging.pet.pose import find_pose, rigid_start
+from nipype_adsig.imaging.pet.registration import PetPlacement, place, register_pet, t1w_pair
+from nipype_adsig.imaging.pet.transform import Transform
+from nipype_adsig.imaging.pet.uptake import GRID, MARGIN_MM, distance_from_brain, expected_image, prepared
+from nipype_adsig.imaging.quality import first_passing
+
+
+class FlirtInputs(NamedTuple):
+    scan: nib.Nifti1Image
+    reference: nib.Nifti1Image
+    weight: nib.Nifti1Image
+    start: np.ndarray
+
+
+def staged_frame(frame: nib.Nifti1Image) -> nib.Nifti1Image:
+    """Smoothed, or noise would favour the poses in which interpolation blurs most."""
+    return to_fsl(smooth(shrink(to_ras(frame), 2.0), 3.0))
+
+
+def frame_motion(matrices: list[np.ndarray], first: nib.Nifti1Image) -> list[np.ndarray]:
+    """From FLIRT's matrices of the staged frames to those of :func:`~.frames.estimate_motion`."""
+    grid = Grid.of(staged_frame(first))
+    return [np.eye(4), *(from_flirt(matrix, grid, grid) for matrix in matrices[1:])]
+
+
+def flirt_inputs(pet: nib.Nifti1Image, t1w: OwnT1w | None) -> FlirtInputs:
+    """The reference is the person's T1, else the expected uptake. A scan with no brain is refused before FSL runs."""
+    image = prepared(pet)
+    pose = find_pose(image)
+    try:
+        check_fit(image, Transform(pose))
+    except UnusableScanError:
+        pose = find_pose(image, wide=True)
+        check_fit(image, Transform(pose))
+    near = distance_from_brain() <= MARGIN_MM
+    if t1w is None:
+        reference, weight, start = to_fsl(expected_image(image, pose)), GRID.image(near), pose
+    else:
+        reference = to_fsl(smooth(shrink(to_ras(t1w.corrected), 2.0), 2.0))
+        weight, start = GRID.moved(t1w.affine).image(near), rigid_start(t1w.affine, pose)
+    scan, grid = to_fsl(image), Grid.of(reference)
+    return FlirtInputs(scan, reference, grid.image(resample(weight, grid, 0)), to_flirt(start, Grid.of(scan), grid))
+
+
+def fitted_affine(
+    matrix: np.ndarray, scan: nib.Nifti1Image, reference: nib.Nifti1Image, t1w: OwnT1w | None
+) -> np.ndarray:
+    """From FLIRT's matrix to the one from template to scan."""
+    to_scan = from_flirt(matrix, Grid.of(scan), Grid.of(reference))
+    return to_scan if t1w is None else to_scan @ t1w.affine
+
+
+def fnirt_inputs(scan: nib.Nifti1Image, affine: np.ndarray, t1w: OwnT1w | None) -> list[nib.Nifti1Image]:
+    """Reference, moving image and mask, all on one grid in template space, with the brain near 100."""
+    mask = distance_from_brain() <= MARGIN_MM
+    if t1w is None:
+        mask &= Grid.of(scan).contains(GRID.moved(affine).points()).reshape(GRID.shape)
+        pair = values(expected_image(scan, affine)), resample(scan, GRID.moved(affine), mode="nearest")
+    else:
+        pair = t1w_pair(t1w)
+    scaled = [data * np.float32(100 / np.percentile(data[distance_from_brain() == 0], 75)) for data in pair]
+    return [to_fsl(GRID.image(data)) for data in (*scaled, mask)]
+
+
+def gate_pet(
+    pet: nib.Nifti1Image, affine: np.ndarray, field: nib.Nifti1Image, reference_region: str | None, t1w: OwnT1w | None
+) -> PetPlacement:
+    """FNIRT's field through the gate, with the built-in registration as the retry."""
+    # FSL's first axis runs to the left.
+    warp = Warp(GRID, values(to_ras(field)) * np.array([-1, 1, 1], np.float32))
+
+    def retry(route: str) -> PetPlacement:
+        placement = register_pet(pet, reference_region, t1w)
+        return replace(placement, quality=placement.quality | {"route": f"{route}: {placement.quality['route']}"})
+
+    name = "FLIRT and FNIRT to template" if t1w is None else "FLIRT to own T1w, FNIRT to template"
+    return first_passing(
+        {name: lambda route: place(pet, Transform(affine, warp), reference_region, route), RETRY: retry}
+    )

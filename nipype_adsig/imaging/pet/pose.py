@@ -1,0 +1,78 @@
+"""Finding the brain in a prepared PET scan: the affine matrix from the template, or from the person's T1."""
+
+from itertools import product
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
+
+from nipype_adsig.imaging.affine import intensity_bins, register_points
+from nipype_adsig.imaging.diffusion_regions import OwnT1w
+from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.pet.uptake import GRID, template_points
+
+# In the template, the middle of the brain's blob of activity. The template is larger than most heads.
+BRAIN_CENTRE, TYPICAL_SCALE = np.array([0.0, -20.0, 8.0]), 0.9
+
+
+def find_pose(image: nib.Nifti1Image, wide: bool = False) -> np.ndarray:
+    """The matrix from template to scan; ``wide`` tries five times as many poses."""
+    coarse = smooth(shrink(image, 4.0), 3.0)
+    centre = _brain_centre(coarse)
+    poses = [from_matvec(turn, centre - turn @ BRAIN_CENTRE) for turn in TYPICAL_SCALE * _turns(wide)]
+    for spacing, stiffness, kept in ((14.0, 2.0, 6), (14.0, 0.5, 3), (9.0, 0.3, 1)):
+        points, basis = template_points(spacing)
+        fits = [register_points(coarse, points, basis, pose, stiffness=stiffness) for pose in poses]
+        # A pose that hangs out of the image is judged on fewer points, and must not win by that.
+        scores = [fit * Grid.of(image).contains(apply_affine(pose, points)).mean() ** 0.25 for pose, fit in fits]
+        poses = [fits[index][0] for index in np.argsort(scores)[::-1][:kept]]
+    pose = poses[0]
+    # Stiffness is relative to the start, so each round lets go of it a little more.
+    for _ in range(3):
+        pose = register_points(image, *template_points(5.0), pose, stiffness=0.1)[0]
+    return pose
+
+
+def align_to_t1w(image: nib.Nifti1Image, t1w: OwnT1w, pose: np.ndarray) -> np.ndarray:
+    """The matrix from template to scan that passes rigidly through the T1, starting near ``pose``."""
+    head = shrink(to_ras(t1w.corrected), 2.0)
+    box = Grid.box(GRID.affine[:3, 3], apply_affine(GRID.affine, np.array(GRID.shape) - 1), 2.0)
+    intensity = resample(head, box.moved(t1w.affine))
+    brain = resample(to_ras(t1w.mask), box.moved(t1w.affine), order=0) > 0
+    points, compartments = template_points(5.0)
+    # The person's own tissues, as PET would blur them. The compartments allow for uptake that differs by lobe.
+    tissues = np.zeros((*box.shape, 5), np.float32)
+    tissues[brain] = intensity_bins(intensity[brain], 5)
+    outside = ~brain * np.minimum(intensity / np.median(intensity[brain]), 1)
+    own = [sample(smooth(box.image(share), 3.0), points) for share in [*np.moveaxis(tissues, 3, 0), outside]]
+    basis, in_t1w = np.column_stack([*own, compartments]), apply_affine(t1w.affine, points)
+    matrix = rigid_start(t1w.affine, pose)
+    for _ in range(2):
+        matrix = register_points(image, in_t1w, basis, matrix, "rigid")[0]
+    return matrix @ t1w.affine
+
+
+def rigid_start(t1w_affine: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """The rigid matrix from T1 to PET that best agrees with where the template lies in each."""
+    in_t1w, in_pet = (apply_affine(matrix, template_points(14.0)[0]) for matrix in (t1w_affine, pose))
+    turn = Rotation.align_vectors(in_pet - in_pet.mean(axis=0), in_t1w - in_t1w.mean(axis=0))[0].as_matrix()
+    return from_matvec(turn, in_pet.mean(axis=0) - turn @ in_t1w.mean(axis=0))
+
+
+def _turns(wide: bool) -> np.ndarray:
+    """Tilts about upright, and every quarter turn: a header that mislabels the axes must not pass half-fitted."""
+    if wide:
+        return Rotation.from_quat(np.random.default_rng(0).normal(size=(160, 4))).as_matrix()
+    tilts = Rotation.from_euler("xyz", [*product((-35, 0, 35), (0,), (-20, 20)), (-35, 0, 0), (35, 0, 0)], degrees=True)
+    return np.concatenate([tilts.as_matrix(), Rotation.create_group("O").as_matrix()])
+
+
+def _brain_centre(coarse: nib.Nifti1Image) -> np.ndarray:
+    """The middle of the brightest blob of a brain's size, which neck and shoulders do not move."""
+    small = shrink(coarse, 8.0)
+    corners = Grid.of(small).points()
+    box = Grid.box(corners.min(axis=0) - 80, corners.max(axis=0) + 80, 8.0)
+    padded = box.image(np.minimum(resample(small, box), 1))
+    blobs = values(smooth(padded, 32.0)) - values(smooth(padded, 50.0))
+    return apply_affine(box.affine, np.unravel_index(blobs.argmax(), box.shape))

@@ -1,0 +1,69 @@
+"""Taking an averaged PET scan to template space, through the person's T1 where there is one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import nibabel as nib
+import numpy as np
+
+from nipype_adsig.imaging.atlas import filled_template
+from nipype_adsig.imaging.deform import Warp, deform
+from nipype_adsig.imaging.diffusion_regions import OwnT1w
+from nipype_adsig.imaging.grids import Grid, from_ras, resample, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.pet.gate import check_coverage, check_fit
+from nipype_adsig.imaging.pet.pose import align_to_t1w, find_pose
+from nipype_adsig.imaging.pet.regions import template_regions
+from nipype_adsig.imaging.pet.transform import Transform
+from nipype_adsig.imaging.pet.uptake import GRID, MARGIN_MM, distance_from_brain, prepared
+from nipype_adsig.imaging.pet.warp import fit_warp
+from nipype_adsig.imaging.quality import Placement, first_passing
+
+
+@dataclass(frozen=True)
+class PetPlacement(Placement):
+    """A placement, with the warp that template points take before the matrix."""
+
+    warp: Warp | None
+
+
+def register_pet(pet: nib.Nifti1Image, reference_region: str | None, t1w: OwnT1w | None = None) -> PetPlacement:
+    """Raises :class:`UnusableScanError` if no route passes the quality gate."""
+    image = prepared(pet)
+    pose = cache(partial(find_pose, image))
+
+    def attempt(own: OwnT1w | None, wide: bool, route: str) -> PetPlacement:
+        affine = pose(wide) if own is None else align_to_t1w(image, own, pose(wide))
+        # Before the warp too, which could bend anything towards a brain.
+        check_fit(image, Transform(affine))
+        if own is None:
+            warp = fit_warp(image, affine)
+        else:
+            warp = deform(GRID, *t1w_pair(own), "30x20x8", (1.7, 0.7), distance_from_brain() <= MARGIN_MM)
+        return place(pet, Transform(affine, warp), reference_region, route)
+
+    sources = {"template": None} if t1w is None else {"own T1w": t1w, "template": None}
+    routes: dict[str, Callable[[str], PetPlacement]] = {
+        name + (", wide search" if wide else ""): partial(attempt, own, wide)
+        for wide in (False, True)
+        for name, own in sources.items()
+    }
+    return first_passing(routes)
+
+
+def t1w_pair(t1w: OwnT1w) -> tuple[np.ndarray, np.ndarray]:
+    """The template's brain and the person's, after its affine matrix, on :data:`~.uptake.GRID`."""
+    brain = to_ras(Grid.of(t1w.corrected).image(values(t1w.corrected) * (values(t1w.mask) > 0)))
+    template, own = (smooth(shrink(each, 2.0), 1.0) for each in (filled_template(), brain))
+    return resample(template, GRID), resample(own, GRID.moved(t1w.affine))
+
+
+def place(pet: nib.Nifti1Image, transform: Transform, reference_region: str | None, route: str) -> PetPlacement:
+    """Put a transform through the gate, and bring the hippocampus and amygdala back along it."""
+    measured = {
+        "fit": check_fit(prepared(pet), transform),
+        "coverage": check_coverage(pet, transform, reference_region),
+    }
+    regions = from_ras(transform.push(template_regions(), Grid.of(to_ras(pet))), pet)
+    quality = {name: round(value, 4) for name, value in measured.items()}
+    return PetPlacement(regions, transform.affine, {"route": route, **quality}, transform.warp)

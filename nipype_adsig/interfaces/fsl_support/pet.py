@@ -1,0 +1,140 @@
+"""Interfaces that prepare PET for FLIRT and FNIRT, and take their results back."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
+
+from nipype_adsig.interfaces.base import Interface
+from nipype_adsig.interfaces.fsl_support.registration import OwnT1wInputSpec, load_own_t1w
+from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
+from nipype_adsig.interfaces.pet import AverageFrames, FramesInputSpec, MeanInputSpec, RegisterPet, RegisterPetInputSpec
+
+if TYPE_CHECKING:
+    import nibabel as nib
+    import numpy as np
+
+    from nipype_adsig.imaging.pet.frames import Frames
+    from nipype_adsig.imaging.pet.registration import PetPlacement
+
+
+def _save(images: dict[str, "nib.Nifti1Image"], folder: Path) -> dict[str, Any]:
+    from nipype_adsig.imaging.images import save_image
+
+    require_plain_path(folder)
+    return {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in images.items()}
+
+
+class StageFramesOutputSpec(TraitedSpec):
+    frame_files = traits.List(File(exists=True), desc="the frames in the tracer's window, smoothed and left-handed")
+    first_file = File(exists=True, desc="the first of them")
+
+
+class StageFrames(Interface):
+    """Write out the frames that FLIRT is to realign."""
+
+    input_spec = FramesInputSpec
+    output_spec = StageFramesOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.pet.frames import load_frames
+        from nipype_adsig.imaging.pet.fsl import staged_frame
+
+        images = load_frames(self.inputs.pet_file, self.inputs.metadata).images
+        files = [*_save({f"frame{i}": staged_frame(image) for i, image in enumerate(images)}, folder).values()]
+        return {"frame_files": files, "first_file": files[0]}
+
+
+class AverageFlirtedFramesInputSpec(FramesInputSpec):
+    matrix_files = InputMultiObject(File(exists=True), mandatory=True, desc="from each staged frame to the first")
+
+
+class AverageFlirtedFrames(AverageFrames):
+    """Average the frames as FLIRT realigned them."""
+
+    input_spec = AverageFlirtedFramesInputSpec
+
+    def _motion(self, frames: "Frames") -> list["np.ndarray"]:
+        import numpy as np
+
+        from nipype_adsig.imaging.pet.fsl import frame_motion
+
+        return frame_motion([np.loadtxt(file) for file in self.inputs.matrix_files], frames.images[0])
+
+
+class StagePetInputSpec(MeanInputSpec, OwnT1wInputSpec):
+    pass
+
+
+class StagePetOutputSpec(TraitedSpec):
+    scan_file = File(exists=True, desc="the scan without units or padding, stored left-handed")
+    reference_file = File(exists=True, desc="the person's T1, else the uptake expected in the template")
+    weight_file = File(exists=True, desc="the reference's brain and a margin")
+    start_file = File(exists=True, desc="FLIRT's starting matrix")
+
+
+class StagePet(Interface):
+    """Find the brain roughly, and write FLIRT's inputs."""
+
+    input_spec = StagePetInputSpec
+    output_spec = StagePetOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.images import load_image
+        from nipype_adsig.imaging.pet.fsl import flirt_inputs
+
+        staged = flirt_inputs(load_image(self.inputs.mean_file), load_own_t1w(self.inputs))._asdict()
+        return {"start_file": write_rows(folder / "start.mat", staged.pop("start")), **_save(staged, folder)}
+
+
+class StagePetWarpInputSpec(OwnT1wInputSpec):
+    scan_file = File(exists=True, mandatory=True, desc="from StagePet")
+    reference_file = File(exists=True, mandatory=True, desc="from StagePet")
+    matrix_file = File(exists=True, mandatory=True, desc="FLIRT's matrix between them")
+
+
+class StagePetWarpOutputSpec(TraitedSpec):
+    fixed_file = File(exists=True, desc="the template's brain, or the uptake expected in it")
+    moving_file = File(exists=True, desc="the person's T1 brain, or the PET scan, after the affine matrix")
+    mask_file = File(exists=True, desc="where they are compared")
+    affine_file = File(exists=True, desc="4 x 4 text matrix from the template's RAS mm to the PET scan's")
+
+
+class StagePetWarp(Interface):
+    """Write FNIRT's inputs for the whole brain."""
+
+    input_spec = StagePetWarpInputSpec
+    output_spec = StagePetWarpOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
+        from nipype_adsig.imaging.images import load_image
+        from nipype_adsig.imaging.pet.fsl import fitted_affine, fnirt_inputs
+
+        inputs = self.inputs
+        scan, t1w = load_image(inputs.scan_file), load_own_t1w(inputs)
+        affine = fitted_affine(np.loadtxt(inputs.matrix_file), scan, load_image(inputs.reference_file), t1w)
+        images = dict(zip(("fixed", "moving", "mask"), fnirt_inputs(scan, affine, t1w), strict=True))
+        return {"affine_file": write_rows(folder / "affine.txt", affine), **_save(images, folder)}
+
+
+class GatePetInputSpec(RegisterPetInputSpec):
+    affine_file = File(exists=True, mandatory=True, desc="from StagePetWarp")
+    field_file = File(exists=True, mandatory=True, desc="FNIRT's displacement field")
+
+
+class GatePet(RegisterPet):
+    """Put FSL's registration through the quality gate, with the built-in one as the retry."""
+
+    input_spec = GatePetInputSpec
+
+    def _place(self, pet: "nib.Nifti1Image") -> "PetPlacement":
+        import numpy as np
+
+        from nipype_adsig.imaging.images import load_image
+        from nipype_adsig.imaging.pet.fsl import gate_pet
+
+        inputs = self.inputs
+        affine, field = np.loadtxt(inputs.affine_file), load_image(inputs.field_file, 4)
+        return gate_pet(pet, affine, field, inputs.reference_region, load_own_t1w(inputs))

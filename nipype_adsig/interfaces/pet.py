@@ -1,0 +1,149 @@
+"""Interfaces from a PET file to SUVR."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
+
+from nipype_adsig.files import write_json
+from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.fsl_support.registration import OwnT1wInputSpec, load_own_t1w
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
+
+if TYPE_CHECKING:
+    import nibabel as nib
+    import numpy as np
+
+    from nipype_adsig.imaging.pet.frames import Frames
+    from nipype_adsig.imaging.pet.registration import PetPlacement
+
+
+class FramesInputSpec(InputSpec):
+    # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
+    pet_file = File(mandatory=True, desc="PET scan, 3D or a series of frames, in any units")
+    metadata = traits.Dict(traits.Str, usedefault=True, desc="its BIDS sidecar, for the tracer and the frame times")
+
+
+class AverageFramesInputSpec(FramesInputSpec):
+    realign = traits.Bool(True, usedefault=True, desc="correct motion between the frames")
+
+
+class AverageFramesOutputSpec(TraitedSpec):
+    mean_file = File(exists=True, desc="the average, on the input's grid, where the first frame that counts lies")
+    summary = traits.Dict(traits.Str, desc="the window, the number of frames in it, and their motion")
+
+
+class AverageFrames(Interface):
+    """Realign and average the frames in the tracer's usual window."""
+
+    input_spec: type[InputSpec] = AverageFramesInputSpec
+    output_spec = AverageFramesOutputSpec
+
+    def _motion(self, frames: "Frames") -> list["np.ndarray"]:
+        import numpy as np
+
+        from nipype_adsig.imaging.pet.frames import estimate_motion
+
+        return estimate_motion(frames.images) if self.inputs.realign else [np.eye(4)] * len(frames.images)
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.images import save_image
+        from nipype_adsig.imaging.pet.frames import average_frames, load_frames
+
+        frames = load_frames(self.inputs.pet_file, self.inputs.metadata)
+        mean, motion = average_frames(frames, self._motion(frames))
+        summary = {"window": frames.window, "frames": float(len(frames.images)), "motion_mm": round(motion, 2)}
+        return {"mean_file": save_image(mean, folder / "mean.nii"), "summary": summary}
+
+
+class MeanInputSpec(InputSpec):
+    mean_file = File(exists=True, mandatory=True, desc="averaged PET scan")
+
+
+class ReferenceInputSpec(MeanInputSpec):
+    reference_region = traits.Enum(
+        "cerebellar-cortex", "inferior-cerebellum", None, usedefault=True, desc="None if the scan is SUVR already"
+    )
+
+
+class RegisterPetInputSpec(ReferenceInputSpec, OwnT1wInputSpec):
+    summary = traits.Dict(traits.Str, usedefault=True, desc="from AverageFrames, to be recorded with the quality")
+
+
+class RegisterPetOutputSpec(PlacementOutputSpec):
+    warp_file = File(exists=True, desc="RAS mm by which template points move before the matrix, if they do")
+
+
+class RegisterPet(Interface):
+    """Find the way from the template to a PET scan, through the person's T1 if given, behind the quality gate."""
+
+    input_spec: type[InputSpec] = RegisterPetInputSpec
+    output_spec = RegisterPetOutputSpec
+
+    def _place(self, pet: "nib.Nifti1Image") -> "PetPlacement":
+        from nipype_adsig.imaging.pet.registration import register_pet
+
+        return register_pet(pet, self.inputs.reference_region, load_own_t1w(self.inputs))
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.images import load_image, save_image
+
+        placement = self._place(load_image(self.inputs.mean_file))
+        placement.quality.update(self.inputs.summary)
+        outputs, warp = save_placement(placement, folder), placement.warp
+        if warp is not None:
+            outputs["warp_file"] = save_image(warp.grid.image(warp.displacement), folder / "warp.nii")
+        return outputs
+
+
+class CheckRegisteredPet(RegisterPet):
+    """Put a scan that is in an MNI space already through the quality gate, without moving it."""
+
+    def _place(self, pet: "nib.Nifti1Image") -> "PetPlacement":
+        import numpy as np
+
+        from nipype_adsig.imaging.pet.registration import place
+        from nipype_adsig.imaging.pet.transform import Transform
+
+        return place(pet, Transform(np.eye(4)), self.inputs.reference_region, "as given")
+
+
+class ComputeSuvrInputSpec(ReferenceInputSpec):
+    affine_file = File(exists=True, mandatory=True, desc="4 x 4 text matrix from the template's RAS mm to the scan's")
+    warp_file = File(exists=True, desc="from RegisterPet")
+    fwhm = traits.Range(0.0, 30.0, 8.0, usedefault=True, desc="smoothing in mm; 0 for scans already smoothed")
+
+
+class ComputeSuvrOutputSpec(TraitedSpec):
+    suvr_file = File(exists=True, desc="SUVR on the 91 x 109 x 91 grid of MNI152NLin6Asym; zero out of view")
+    template_regions_file = File(exists=True, desc="hippocampus (17, 53) and amygdala (18, 54) on that grid")
+    measures_file = File(exists=True, desc="flat JSON, with keys such as entorhinal_SUVR")
+
+
+class ComputeSuvr(Interface):
+    """Resample to the standard grid, smooth, divide by the reference region, and average over regions."""
+
+    input_spec = ComputeSuvrInputSpec
+    output_spec = ComputeSuvrOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
+        from nipype_adsig.imaging.deform import Warp
+        from nipype_adsig.imaging.grids import Grid, values
+        from nipype_adsig.imaging.images import load_image, save_image
+        from nipype_adsig.imaging.pet.regions import regional_suvr, template_regions
+        from nipype_adsig.imaging.pet.suvr import compute_suvr
+        from nipype_adsig.imaging.pet.transform import Transform
+
+        inputs, warp = self.inputs, None
+        if isdefined(inputs.warp_file):
+            field = load_image(inputs.warp_file, 4)
+            warp = Warp(Grid.of(field), values(field))
+        transform = Transform(np.loadtxt(inputs.affine_file), warp)
+        suvr = compute_suvr(load_image(inputs.mean_file), transform, inputs.fwhm, inputs.reference_region)
+        return {
+            "suvr_file": save_image(suvr, folder / "suvr.nii.gz"),
+            "template_regions_file": save_image(template_regions(), folder / "template_regions.nii.gz"),
+            "measures_file": write_json(folder / "measures.json", regional_suvr(suvr)),
+        }

@@ -1,0 +1,51 @@
+"""The tau paper's first comparison model: regional means."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from nipype_adsig.descriptors.radiomics_regions import described_regions
+from nipype_adsig.descriptors.scan import ScanImages, sample
+from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.settings import Settings
+
+
+def grid_mm(name: str) -> float:
+    """Diffusion and PET voxels hold nothing finer than 2 mm."""
+    return 1.0 if name == "T1w" else 2.0
+
+
+class RegionalMethod(Method):
+    paper_maps: ClassVar = ("SUVR",)
+    default_classifier: ClassVar = "linear-svm"
+    references: ClassVar = {
+        "desikan": "Desikan RS, et al. An automated labeling system for subdividing the human cerebral cortex on "
+        "MRI scans into gyral based regions of interest. NeuroImage 2006;31:968."
+    }
+
+    def region_words(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        maps = list(dict.fromkeys(name for experiment in experiments for name in experiment.maps))
+        others = [name for name in maps if name != "SUVR"]
+        atlas = (
+            "SUVR in ten bilateral regions of the Desikan-Killiany atlas [@desikan] (inferior temporal, middle "
+            "temporal, fusiform, lingual, parahippocampal, hippocampus, occipital, parietal, precuneus and "
+            "posterior cingulate)"
+        )
+        own = f"{', '.join(others)} in the left and right {' and '.join(settings.roi)}"
+        return ", and of ".join([atlas] * ("SUVR" in maps) + [own] * bool(others))
+
+
+class Suvr(RegionalMethod):
+    name: ClassVar = "suvr"
+
+    def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        (name,) = channel
+        regions = described_regions(scan, name, grid_mm(name)).values()
+        means = np.array([sample(scan.map(name), box, order=1)[mask].mean(dtype=float) for box, mask in regions])
+        # T1 has no units.
+        return {"features": means / scan.window(name) if name == "T1w" else means}
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        regions = self.region_words(experiments, settings)
+        return f"The {self.name} model was {self.classifier_words(settings)} on the means of {regions}."

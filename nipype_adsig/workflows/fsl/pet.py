@@ -1,0 +1,91 @@
+"""The steps of PET preprocessing that FSL can take over: realignment by FLIRT, registration by FLIRT and FNIRT."""
+
+from nipype.interfaces import fsl
+from nipype.interfaces.utility import IdentityInterface
+from nipype.pipeline.engine import MapNode, Node, Workflow
+
+from nipype_adsig.interfaces.fsl_support.pet import AverageFlirtedFrames, GatePet, StageFrames, StagePet, StagePetWarp
+from nipype_adsig.workflows.dwi import T1W_FIELDS
+from nipype_adsig.workflows.fsl.installation import quietly
+
+# Two levels on the 3 mm grid. Zeros are CSF or air, not missing data, so only the explicit mask counts.
+FNIRT_SETTINGS = {
+    "subsampling_scheme": [2, 1],
+    "max_nonlin_iter": [5, 3],
+    "in_fwhm": [6, 3],
+    "ref_fwhm": [6, 3],
+    "intensity_mapping_model": "global_non_linear_with_bias",
+    "intensity_mapping_order": 3,
+    "apply_intensity_mapping": [1, 0],
+    "apply_refmask": [1, 1],
+    "apply_inmask": [1, 1],
+    "skip_implicit_ref_masking": True,
+    "skip_implicit_in_masking": True,
+}
+T1W_WARP = {"warp_resolution": (12, 12, 12), "regularization_lambda": [150, 60]}
+# PET's own detail is coarse, and uptake that is no anatomy must not pull.
+PET_WARP = {"warp_resolution": (24, 24, 24), "regularization_lambda": [600, 300]}
+
+
+def _same(*fields: str) -> list[tuple[str, str]]:
+    return [(field, field) for field in fields]
+
+
+@quietly
+def init_realign_wf(name: str = "realign_wf") -> Workflow:
+    """Realign the frames in the tracer's window to the first of them, and average them.
+
+    Inputs and Outputs are those of :class:`~nipype_adsig.interfaces.pet.AverageFrames`.
+    """
+    inputnode = Node(IdentityInterface(["pet_file", "metadata"]), name="inputnode")
+    stage = Node(StageFrames(), name="stage", mem_gb=2)
+    rigid = fsl.FLIRT(dof=6, cost="normcorr", no_search=True, output_type="NIFTI_GZ")
+    flirt = MapNode(rigid, iterfield=["in_file"], name="flirt")
+    average = Node(AverageFlirtedFrames(), name="average", mem_gb=2)
+    outputnode = Node(IdentityInterface(["mean_file", "summary"]), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, stage, _same("pet_file", "metadata")),
+        (stage, flirt, [("frame_files", "in_file"), ("first_file", "reference")]),
+        (inputnode, average, _same("pet_file", "metadata")),
+        (flirt, average, [("out_matrix_file", "matrix_files")]),
+        (average, outputnode, _same("mean_file", "summary")),
+    ])  # fmt: skip
+    return workflow
+
+
+@quietly
+def init_pet_registration_wf(
+    reference_region: str | None = "cerebellar-cortex", use_t1w: bool = False, name: str = "pet_registration_wf"
+) -> Workflow:
+    """FLIRT to the person's T1 or to the template, FNIRT on the whole brain, and the quality gate.
+
+    Inputs and Outputs are those of :class:`~nipype_adsig.interfaces.pet.RegisterPet`.
+    """
+    found, helping = ["regions_file", "affine_file", "warp_file", "quality_file"], T1W_FIELDS if use_t1w else []
+    linear = {"dof": 6, "cost": "normmi"} if use_t1w else {"dof": 12, "cost": "normcorr"}
+    warp = FNIRT_SETTINGS | (T1W_WARP if use_t1w else PET_WARP)
+    inputnode = Node(IdentityInterface(["mean_file", "summary", *helping]), name="inputnode")
+    stage = Node(StagePet(), name="stage", mem_gb=1)
+    flirt = Node(fsl.FLIRT(no_search=True, output_type="NIFTI_GZ", **linear), name="flirt")
+    stage_warp = Node(StagePetWarp(), name="stage_warp", mem_gb=1)
+    fnirt = Node(fsl.FNIRT(field_file=True, output_type="NIFTI_GZ", **warp), name="fnirt", mem_gb=1)
+    gate = Node(GatePet(reference_region=reference_region), name="gate", mem_gb=1)
+    outputnode = Node(IdentityInterface(found), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        (inputnode, stage, _same("mean_file", *helping)),
+        (stage, flirt, [("scan_file", "in_file"), ("reference_file", "reference"),
+                        ("weight_file", "ref_weight"), ("start_file", "in_matrix_file")]),
+        (inputnode, stage_warp, _same(*helping)),
+        (stage, stage_warp, _same("scan_file", "reference_file")),
+        (flirt, stage_warp, [("out_matrix_file", "matrix_file")]),
+        (stage_warp, fnirt, [("moving_file", "in_file"), ("fixed_file", "ref_file"), ("mask_file", "refmask_file")]),
+        (inputnode, gate, _same("mean_file", "summary", *helping)),
+        (stage_warp, gate, _same("affine_file")),
+        (fnirt, gate, _same("field_file")),
+        (gate, outputnode, _same(*found)),
+    ])  # fmt: skip
+    return workflow

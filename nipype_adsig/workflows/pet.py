@@ -1,0 +1,79 @@
+"""Preprocessing of a PET scan."""
+
+from typing import Any
+
+from nipype.interfaces.utility import IdentityInterface
+from nipype.pipeline.engine import Node, Workflow
+
+from nipype_adsig.interfaces.pet import AverageFrames, CheckRegisteredPet, ComputeSuvr, RegisterPet
+from nipype_adsig.workflows.dwi import T1W_FIELDS
+from nipype_adsig.workflows.fsl.pet import init_pet_registration_wf, init_realign_wf
+
+SUVR_FIELDS = ["suvr_file", "template_regions_file", "measures_file"]
+
+
+def init_pet_wf(
+    fwhm: float = 8.0,
+    reference_region: str = "cerebellar-cortex",
+    backend: str = "builtin",
+    use_t1w: bool = False,
+    realign: bool = True,
+    register: bool = True,
+    normalise: bool = True,
+    name: str = "pet_wf",
+) -> Workflow:
+    """From one PET scan to SUVR in template space.
+
+    For other tools' outputs, turn off what they have done: ``realign`` for motion-corrected frames,
+    ``register`` for a scan in an MNI space, and ``normalise`` for one that is SUVR already.
+
+    Inputs
+    ------
+    pet_file, metadata
+        The scan, 3D or 4D, and its BIDS sidecar as a dict.
+    t1w_file, t1w_mask_file, t1w_regions_file, t1w_affine_file
+        With ``use_t1w``: the outputs of ``init_t1w_wf`` for the same person.
+
+    Outputs
+    -------
+    suvr_file, template_regions_file
+        SUVR and the hippocampus and amygdala, on the 91 x 109 x 91 grid of MNI152NLin6Asym.
+    regions_file
+        The same labels on the input's grid.
+    quality_file
+        JSON of the route taken, the quality gate's measures and the frames used.
+    measures_file
+        JSON of regional SUVR.
+    """
+    by_fsl = {"builtin": False, "fsl": True}[backend]
+    reference = reference_region if normalise else None
+    helping = T1W_FIELDS if use_t1w and register else []
+    inputnode = Node(IdentityInterface(["pet_file", "metadata", *T1W_FIELDS]), name="inputnode")
+    inputnode.inputs.metadata = {}
+    # FSL's steps are workflows with the fields of the built-in interfaces.
+    average = init_realign_wf() if by_fsl and realign else Node(AverageFrames(realign=realign), "average", mem_gb=2)
+    if by_fsl and register:
+        place = init_pet_registration_wf(reference, use_t1w)
+    else:
+        place = Node((RegisterPet if register else CheckRegisteredPet)(reference_region=reference), "place", mem_gb=1)
+    ratio = Node(ComputeSuvr(fwhm=float(fwhm), reference_region=reference), name="ratio", mem_gb=1)
+    outputnode = Node(IdentityInterface([*SUVR_FIELDS, "regions_file", "quality_file"]), name="outputnode")
+
+    workflow = Workflow(name)
+    workflow.connect([
+        _link(inputnode, average, ["pet_file", "metadata"]),
+        _link(inputnode, place, helping),
+        _link(average, place, ["mean_file", "summary"]),
+        _link(average, ratio, ["mean_file"]),
+        _link(place, ratio, ["affine_file", "warp_file"]),
+        _link(place, outputnode, ["regions_file", "quality_file"]),
+        _link(ratio, outputnode, SUVR_FIELDS),
+    ])  # fmt: skip
+    return workflow
+
+
+def _link(source: Any, target: Any, fields: list[str]) -> tuple[Any, Any, list[tuple[str, str]]]:
+    """Connect fields of the same names, between nodes or workflows."""
+    out = "outputnode." if isinstance(source, Workflow) else ""
+    into = "inputnode." if isinstance(target, Workflow) else ""
+    return source, target, [(out + field, into + field) for field in fields]
