@@ -1,0 +1,1 @@
+"""Everything that uses torch. ``estimators``, ``recipe`` and ``weights`` can be imported without it."""
