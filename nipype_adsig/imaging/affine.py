@@ -129,9 +129,7 @@ def _interpolate(data: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.nd
     edge = face[0] + y * along_y
     along_z = edge[1] - edge[0]
     along_x = along_x[0] + y * (along_x[1] - along_x[0])
-    slopes = np.array(
-        [along_x[0] + z * (along_x[1] - along_x[0]), along_y[0] + z * (along_y[1] - along_y[0]), along_z]
-    )
+    slopes = np.array([along_x[0] + z * (along_x[1] - along_x[0]), along_y[0] + z * (along_y[1] - along_y[0]), along_z])
     return (edge[0] + z * along_z).astype(float), slopes * (clipped == index)
 
 

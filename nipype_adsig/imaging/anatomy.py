@@ -54,9 +54,7 @@ def _attempt(t1w: nib.Nifti1Image, wide: bool, route: str) -> Anatomy:
     regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
     mask = _mask_brain(corrected, affine) | (regions > 0)
-    return Anatomy(
-        from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w)
-    )
+    return Anatomy(from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w))
 
 
 def _segment(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:

@@ -28,9 +28,7 @@ def temporal_atlas() -> dict[int, nib.Nifti1Image]:
     grid = temporal_grid(1.0)
     aseg = resample(load_image(packaged_file("atlases/atlas_desikan_killiany.nii.gz")), grid, order=0)
     return {
-        label: grid.image(
-            (resample(image, grid, order=0) + values(smooth(grid.image(aseg == label), 1.0))) / 2
-        )
+        label: grid.image((resample(image, grid, order=0) + values(smooth(grid.image(aseg == label), 1.0))) / 2)
         for label, image in load_atlas().items()
     }
 

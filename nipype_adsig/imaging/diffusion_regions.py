@@ -76,9 +76,7 @@ def _own_source(t1w: OwnT1w, image: nib.Nifti1Image, affine: np.ndarray) -> _Sou
     refined = register_points(smooth(image, 1.0), points, sample(brain, points), affine, stiffness=0.2)[0]
     box = temporal_grid(1.0)
     labels = resample(regions, box.moved(t1w.affine), order=0)
-    return _Source(
-        brain, {label: smooth(box.image(labels == label), 0.8) for label in temporal_atlas()}, refined
-    )
+    return _Source(brain, {label: smooth(box.image(labels == label), 0.8) for label in temporal_atlas()}, refined)
 
 
 def _carry(source: _Source, image: nib.Nifti1Image) -> tuple[float, np.ndarray]:

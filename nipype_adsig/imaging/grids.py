@@ -54,9 +54,7 @@ def to_ras(image: nib.Nifti1Image) -> nib.Nifti1Image:
 
 def from_ras(data: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image:
     """Undo :func:`to_ras` for values computed on the reordered grid of ``original``."""
-    back = nib.orientations.ornt_transform(
-        nib.orientations.axcodes2ornt("RAS"), nib.io_orientation(original.affine)
-    )
+    back = nib.orientations.ornt_transform(nib.orientations.axcodes2ornt("RAS"), nib.io_orientation(original.affine))
     return Grid.of(original).image(nib.apply_orientation(data, back))
 
 
@@ -79,6 +77,11 @@ def smooth(image: nib.Nifti1Image, sigma_mm: float) -> nib.Nifti1Image:
     sigma = sigma_mm / voxel_sizes(image.affine)
     blurred = ndimage.gaussian_filter(values(image), sigma, output=np.float32, mode="nearest", truncate=3)
     return nib.Nifti1Image(blurred, image.affine)
+
+
+def detail(image: nib.Nifti1Image, fine_mm: float, coarse_mm: float) -> nib.Nifti1Image:
+    """What is left between two blurs. Outlines alone match in many poses, but detail only in the right one."""
+    return Grid.of(image).image(values(smooth(image, fine_mm)) - values(smooth(image, coarse_mm)))
 
 
 def shrink(image: nib.Nifti1Image, spacing: float) -> nib.Nifti1Image:

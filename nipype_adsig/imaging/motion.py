@@ -18,9 +18,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     Weighted volumes are first aligned with each other, since they look alike, then together to the b0.
     """
     grid = Grid.of(series)
-    volumes = [
-        smooth(shrink(grid.image(values(series)[..., index]), 2.0), 1.5) for index in range(series.shape[3])
-    ]
+    volumes = [smooth(shrink(grid.image(values(series)[..., index]), 2.0), 1.5) for index in range(series.shape[3])]
     points = _spread_points(grid, mask)
     plain, weighted = np.flatnonzero(~gradients.weighted), np.flatnonzero(gradients.weighted)
     matrices = np.tile(np.eye(4), (len(volumes), 1, 1))
@@ -29,9 +27,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
         return np.array([sample(volumes[i], apply_affine(matrices[i], points)) for i in indices])
 
     def align(index: int, basis: np.ndarray, model: Model, step: int = 1) -> None:
-        matrices[index] = register_points(
-            volumes[index], points[::step], basis[::step], matrices[index], model
-        )[0]
+        matrices[index] = register_points(volumes[index], points[::step], basis[::step], matrices[index], model)[0]
 
     b0 = aligned(plain[:1])[0]
     for index in plain[1:]:

@@ -4,8 +4,9 @@ No brain extraction comes first. Only points in and just around the template's b
 so neck, face and scalp do not count, and every position is tried, so no centre of mass is needed.
 """
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -15,32 +16,42 @@ from scipy.spatial.transform import Rotation
 
 from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import filled_template
-from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
+from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, smooth, values
 
 BRAIN_CENTRE = np.array([0.0, -20.0, 8.0])
-# The template is larger than most heads.
-TYPICAL_SCALE = 0.9
-SEARCH_MM = 8.0
+SEARCH_MM, SEARCH_VOXELS = 8.0, 40
 # Pitch, roll and yaw in degrees.
 USUAL_TURNS = tuple(product(range(-45, 46, 15), (-20, 0, 20), (-20, 0, 20)))
-WIDE_TURNS = tuple(product(range(-90, 91, 15), range(-45, 46, 15), range(-45, 46, 15)))
+WIDE_TURNS = tuple(product(range(-80, 81, 20), range(-40, 41, 20), range(-40, 41, 20)))
+# Brain tissue in a texture. Standing in for what lies outside the image, it favours no pose.
+NEUTRAL = 0.75
+
+
+class _Search(NamedTuple):
+    turns: tuple[tuple[int, int, int], ...]
+    scale: float
+    by_detail: bool
+    keep: int
+
+
+# The template is larger than most heads. Outlines forgive a wrong size, and detail a cut-off head.
+USUAL_SEARCHES = (_Search(USUAL_TURNS, 0.82, False, 3), _Search(USUAL_TURNS, 0.93, False, 3))
+WIDE_SEARCHES = (
+    _Search(WIDE_TURNS, 0.88, False, 10),
+    *(_Search(USUAL_TURNS, scale, True, 4) for scale in (0.76, 0.84, 0.92, 1.0)),
+)
 
 
 def find_brain(image: nib.Nifti1Image, wide: bool = False) -> np.ndarray:
-    """The matrix from template to scan; ``wide`` tries more poses, and takes ten times as long."""
+    """The matrix from template to scan; ``wide`` looks in other ways, and takes four times as long."""
     coarse = _texture(shrink(image, 4.0), 3.0)
-    starts = _search(coarse, WIDE_TURNS if wide else USUAL_TURNS)[: 24 if wide else 5]
+    searches = WIDE_SEARCHES if wide else USUAL_SEARCHES
+    starts = [start for search in searches for start in _best_poses(coarse, search)]
     points, expected = _template_points(8.0, 3.0)
-    fits = [register_points(coarse, points, expected, start, stiffness=0.5) for start in starts]
-    # A pose that hangs out of the image is judged on fewer points, and must not win by that.
-    seen = [Grid.of(image).contains(apply_affine(matrix, points)).mean() for matrix, _ in fits]
-    best = int(np.argmax([fit * np.sqrt(share) for (_, fit), share in zip(fits, seen, strict=True)]))
-    return refine_pose(image, fits[best][0])
-
-
-def refine_pose(image: nib.Nifti1Image, start: np.ndarray) -> np.ndarray:
+    poses = [register_points(coarse, points, expected, start, stiffness=0.5)[0] for start in starts]
+    best = max(poses, key=partial(_detail_score, _coarse_detail(coarse)))
     fine = _texture(shrink(image, 2.0), 1.5)
-    return register_points(fine, *_template_points(5.0, 1.5), start, stiffness=0.2)[0]
+    return register_points(fine, *_template_points(5.0, 1.5), best, stiffness=0.2)[0]
 
 
 def brain_fit(image: nib.Nifti1Image, affine: np.ndarray) -> float:
@@ -82,27 +93,52 @@ def _template_points(spacing: float, sigma_mm: float) -> tuple[np.ndarray, np.nd
     return points, sample(texture, points)
 
 
-def _search(texture: nib.Nifti1Image, turns: tuple[tuple[int, int, int], ...]) -> list[np.ndarray]:
-    """For each turn the best of all positions, by correlation through the FFT; the best first."""
+def _coarse_detail(texture: nib.Nifti1Image) -> nib.Nifti1Image:
+    """Clipped, so that scalp and large ventricles count no more than other edges."""
+    return Grid.of(texture).image(np.tanh(10 * values(detail(texture, 0.0, 8.0))) / 2)
+
+
+@cache
+def _template_detail() -> nib.Nifti1Image:
+    return _coarse_detail(_template(3.0)[0])
+
+
+def _detail_score(found: nib.Nifti1Image, pose: np.ndarray) -> float:
+    points = _template_points(8.0, 3.0)[0]
+    moved = apply_affine(pose, points)
+    seen = Grid.of(found).contains(moved)
+    # A pose that hangs out of the image is judged on fewer points, and must not win by that.
+    fit = correlation(sample(found, moved[seen]), sample(_template_detail(), points[seen]))
+    return fit * np.sqrt(seen.mean())
+
+
+def _best_poses(texture: nib.Nifti1Image, search: _Search) -> list[np.ndarray]:
+    """For each turn the best of all positions, by correlation through the FFT; then the best of those."""
     weights = values(texture) ** 2
     middle = ndimage.center_of_mass(weights) if weights.any() else np.array(texture.shape) / 2
     centre = apply_affine(texture.affine, middle)
-    grid = Grid.box(BRAIN_CENTRE - 20 * SEARCH_MM, BRAIN_CENTRE + 19 * SEARCH_MM, SEARCH_MM)
+    half = SEARCH_VOXELS // 2
+    grid = Grid.box(BRAIN_CENTRE - half * SEARCH_MM, BRAIN_CENTRE + (half - 1) * SEARCH_MM, SEARCH_MM)
     template, region = _template(3.0)
+    if search.by_detail:
+        image, template = _coarse_detail(texture), _template_detail()
+    else:
+        image = Grid.of(texture).image(values(texture) - NEUTRAL)
     inside = resample(region, grid, order=0) > 0
     pattern = resample(template, grid)
     pattern = (pattern - pattern[inside].mean()) * inside
     pattern_spectrum, region_spectrum = (fft.rfftn(x.astype(np.float32)).conj() for x in (pattern, inside))
+    count = int(inside.sum())
     found = []
-    for angles in turns:
-        turn = TYPICAL_SCALE * Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    for angles in search.turns:
+        turn = search.scale * Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
         pose = from_matvec(turn, centre - turn @ BRAIN_CENTRE)
-        turned = resample(texture, grid.moved(pose))
+        turned = resample(image, grid.moved(pose), mode="constant")
         spectrum = fft.rfftn(turned)
         total = fft.irfftn(spectrum * region_spectrum)
-        spread = fft.irfftn(fft.rfftn(turned**2) * region_spectrum) - total**2 / inside.sum()
-        score = fft.irfftn(spectrum * pattern_spectrum) / np.sqrt(np.maximum(spread, 0.02 * inside.sum()))
+        spread = fft.irfftn(fft.rfftn(turned**2) * region_spectrum) - total**2 / count
+        score = fft.irfftn(spectrum * pattern_spectrum) / np.sqrt(np.maximum(spread, 0.02 * count))
         peak = np.array(np.unravel_index(score.argmax(), score.shape))
-        shift = ((peak + 20) % 40 - 20) * SEARCH_MM
+        shift = ((peak + half) % SEARCH_VOXELS - half) * SEARCH_MM
         found.append((score.max(), pose @ from_matvec(np.eye(3), shift)))
-    return [pose for _, pose in sorted(found, key=lambda pair: -pair[0])]
+    return [pose for _, pose in sorted(found, key=lambda pair: -pair[0])[: search.keep]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import nibabel as nib
@@ -10,15 +11,16 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.affine import register_points
+from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import atlas_points, filled_template, temporal_atlas, temporal_grid
-from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values, voxel_mm3
+from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.pose import brain_fit
 
 LEAST_COVERAGE = 0.9
 LEAST_BRAIN_FIT = 0.35
-LEAST_FIT = 0.3
+# Right placements measured 0.53 or more, even with added atrophy, and wrong ones 0.39 or less.
+LEAST_FIT = 0.42
 MOST_OFFSET_MM = 8.0
 LEAST_SYMMETRY = 0.35
 # Each hippocampus as a share of the atlas's at this head size. Severe atrophy leaves about 0.4.
@@ -41,9 +43,7 @@ class Placement:
 Placed = TypeVar("Placed", bound=Placement)
 
 
-def check_regions(
-    anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str
-) -> Quality:
+def check_regions(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str) -> Quality:
     """Measure a registration, and raise :class:`UnusableScanError` if it cannot be trusted.
 
     Parameters
@@ -60,8 +60,8 @@ def check_regions(
     anatomy, regions = to_ras(anatomy), to_ras(regions)
     whole, coverage = check_pose(anatomy, affine)
     labels = REGION_LABELS["hippocampus"]
-    blurred = smooth(shrink(anatomy, 2.0), 1.5)
-    sides = [_check_side(blurred, regions, affine, side, label) for side, label in labels.items()]
+    fine = _detail(anatomy)
+    sides = [_check_side(fine, regions, affine, side, label) for side, label in labels.items()]
     fits, offsets, shares = zip(*sides, strict=True)
     symmetry = min(shares) / max(shares)
     if symmetry < LEAST_SYMMETRY:
@@ -79,23 +79,21 @@ def check_regions(
 
 def check_pose(anatomy: nib.Nifti1Image, affine: np.ndarray) -> tuple[float, float]:
     """The part of the gate that needs no regions: the whole brain's fit, and the coverage."""
-    scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
     whole = brain_fit(anatomy, affine)
-    if whole < LEAST_BRAIN_FIT or scales.min() < SCALES[0] or scales.max() > SCALES[1]:
-        raise UnusableScanError(
-            "quality",
-            f"no brain was found (fit to the template {whole:.2f}, "
-            f"at {scales.min():.2f} to {scales.max():.2f} times its size)",
-        )
-    labels = REGION_LABELS["hippocampus"]
-    coverage = min(_coverage(anatomy, affine, label) for label in labels.values())
+    if whole < LEAST_BRAIN_FIT:
+        raise UnusableScanError("quality", f"no brain was found (fit to the template {whole:.2f})")
+    coverage = min(_coverage(anatomy, affine, label) for label in REGION_LABELS["hippocampus"].values())
     if coverage < LEAST_COVERAGE:
         raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus")
+    scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
+    if scales.min() < SCALES[0] or scales.max() > SCALES[1]:
+        sizes = f"{scales.min():.2f} to {scales.max():.2f}"
+        raise UnusableScanError("quality", f"the brain was matched at {sizes} times the template's size")
     return whole, coverage
 
 
 def first_passing(routes: Mapping[str, Callable[[str], Placed]]) -> Placed:
-    """Call each route with its name until one passes the gate; else raise the first one's failure."""
+    """Call each route with its name until one passes the gate; else raise a failure, of coverage if any."""
     failures = []
     for name, route in routes.items():
         try:
@@ -114,7 +112,7 @@ def _coverage(anatomy: nib.Nifti1Image, affine: np.ndarray, label: int) -> float
 
 
 def _check_side(
-    blurred: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, side: str, label: int
+    fine: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, side: str, label: int
 ) -> tuple[float, float, float]:
     """One hippocampus's local fit, its distance from where the anatomy puts it, and its volume share."""
     inside = values(regions) == label
@@ -124,7 +122,8 @@ def _check_side(
     centre = Grid.of(regions).points(inside).mean(axis=0)
     atlas_centre = atlas_points(label).mean(axis=0)
     points, expected = _surroundings(label)
-    local, fit = register_points(blurred, points, expected, affine, stiffness=1.0)
+    local = register_points(fine, points, expected, affine, stiffness=1.0)[0]
+    fit = correlation(sample(fine, apply_affine(local, points)), expected)
     offset = float(np.linalg.norm(centre - apply_affine(local, atlas_centre)))
     if fit < LEAST_FIT:
         raise UnusableScanError("quality", f"the {side} temporal lobe fits the template poorly ({fit:.2f})")
@@ -135,9 +134,14 @@ def _check_side(
     return fit, offset, share
 
 
+@cache
 def _surroundings(label: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points within 14 mm of a region, and the template there."""
+    """Points within 14 mm of a region, and the template's detail there."""
     grid = temporal_grid(2.0)
     distance = ndimage.distance_transform_edt(resample(temporal_atlas()[label], grid) <= 0.5, 2.0)
     points = grid.points(distance <= 14)
-    return points, sample(smooth(shrink(filled_template(), 2.0), 1.5), points)
+    return points, sample(_detail(filled_template()), points)
+
+
+def _detail(anatomy: nib.Nifti1Image) -> nib.Nifti1Image:
+    return detail(shrink(anatomy, 2.0), 1.5, 5.0)

@@ -37,9 +37,7 @@ def load_atlas() -> dict[int, nib.Nifti1Image]:
     """Each region's probability (0 to 1) by label number, on the template's grid."""
     template = load_template()
     # Kept open, the gzip stream is unpacked once rather than once a region.
-    atlas = nib.Nifti1Image.from_filename(
-        packaged_file("atlases/atlas_harvard_oxford.nii.gz"), keep_file_open=True
-    )
+    atlas = nib.Nifti1Image.from_filename(packaged_file("atlases/atlas_harvard_oxford.nii.gz"), keep_file_open=True)
     # The atlas is stored as a crop of the template's grid.
     corner = np.rint(np.linalg.solve(template.affine, atlas.affine)[:3, 3]).astype(int)
     crop = tuple(slice(start, start + size) for start, size in zip(corner, atlas.shape[:3], strict=True))

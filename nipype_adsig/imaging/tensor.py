@@ -31,9 +31,7 @@ class TensorMaps(NamedTuple):
     mask: nib.Nifti1Image
 
 
-def load_diffusion(
-    dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath
-) -> tuple[nib.Nifti1Image, Gradients]:
+def load_diffusion(dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath) -> tuple[nib.Nifti1Image, Gradients]:
     """The volumes that a tensor is fitted to, and their gradients in RAS."""
     series = load_image(dwi_file, ndim=4)
     gradients = read_gradients(bval_file, bvec_file, series.shape[3])

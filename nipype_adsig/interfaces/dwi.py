@@ -43,10 +43,7 @@ class FitTensor(Interface):
         files = inputs.dwi_file, inputs.bval_file, inputs.bvec_file
         with threadpool_limits(1):
             maps = fit_tensor(*files, inputs.denoise, inputs.correct_motion, inputs.fit)
-        return {
-            f"{name}_file": save_image(image, folder / f"{name}.nii.gz")
-            for name, image in maps._asdict().items()
-        }
+        return {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in maps._asdict().items()}
 
 
 class PlaceDiffusionRegionsInputSpec(InputSpec):

@@ -75,9 +75,7 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
     return workflow
 
 
-def init_dwi_wf(
-    denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "dwi_wf"
-) -> Workflow:
+def init_dwi_wf(denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "dwi_wf") -> Workflow:
     """From one raw diffusion scan to maps, regions and regional means.
 
     Inputs
