@@ -42,7 +42,7 @@ def init_tensor_wf(
     dtifit = Node(fsl.DTIFit(base_name="dti", output_type="NIFTI_GZ", **FIT_ARGUMENTS[fit]), name="dtifit")
     # It prints a line a slice, which nipype would log.
     dtifit.interface.terminal_output = "allatonce"
-    collect = Node(CollectMaps(), name="collect")
+    maps = Node(CollectMaps(), name="maps")
     outputnode = Node(IdentityInterface(MAP_FIELDS), name="outputnode")
 
     if not correct_motion:
@@ -61,10 +61,10 @@ def init_tensor_wf(
         *correction,
         (stage, dtifit, [("bval_file", "bvals")]),
         (bet, dtifit, [("mask_file", "mask")]),
-        (dtifit, collect, [(field, field) for field in ("FA", "L1", "L2", "L3")]),
-        (bet, collect, [("mask_file", "mask_file")]),
-        (stage, collect, [("grid_file", "grid_file")]),
-        (collect, outputnode, [(field, field) for field in MAP_FIELDS]),
+        (dtifit, maps, [(field, field) for field in ("FA", "L1", "L2", "L3")]),
+        (bet, maps, [("mask_file", "mask_file")]),
+        (stage, maps, [("grid_file", "grid_file")]),
+        (maps, outputnode, [(field, field) for field in MAP_FIELDS]),
     ])  # fmt: skip
     return workflow
 
