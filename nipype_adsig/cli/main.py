@@ -6,30 +6,21 @@ from collections.abc import Sequence
 
 from nipype_adsig.cli.parser import build_parser
 from nipype_adsig.errors import InputError, JobError
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
-
-
-def _stop(message: object, status: int) -> int:
-    print(f"adsig: {' '.join(str(message).split())}", file=sys.stderr)
-    return status
+from nipype_adsig.execution.allocation import JOB_ENVIRONMENT
+from nipype_adsig.execution.failures import signals_interrupt, verdict
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0: finished; 1: a job failed or was killed; 2: the input was refused."""
     arguments = vars(build_parser().parse_args(argv))
-    # Before the libraries load: no call home, and one thread a job, since the jobs fill the CPUs.
-    os.environ.update(dict.fromkeys(("NIPYPE_NO_ET", *_THREAD_VARIABLES), "1"))
+    os.environ.update(JOB_ENVIRONMENT)  # Before the libraries load.
     try:
-        from nipype_adsig.cli import commands
+        with signals_interrupt():
+            from nipype_adsig.cli import commands
 
-        getattr(commands, arguments.pop("command"))(**arguments)
-    except InputError as error:
-        return _stop(error, 2)
-    except JobError as error:
-        return _stop(f"{error}. Run the same command again to resume.", 1)
-    except OSError as error:
-        return _stop(f"{error.filename}: {error.strerror}" if error.filename else error, 1)
-    except KeyboardInterrupt:
-        return _stop("interrupted. Run the same command again to resume.", 1)
+            getattr(commands, arguments.pop("command"))(**arguments)
+    except (InputError, JobError, OSError, KeyboardInterrupt) as error:
+        line, status = verdict(error)
+        print(line, file=sys.stderr)
+        return status
     return 0

@@ -1,56 +1,108 @@
 """Running a plan from start to end."""
 
 import shutil
-import sys
-import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from nipype.pipeline.engine import Workflow
-from tqdm import tqdm
+from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.execution.runner import run_workflow
+from nipype_adsig.execution.finished import Finished, FitReceipts, finished_scans
+from nipype_adsig.execution.nodes import JobNode
+from nipype_adsig.execution.progress import count_jobs
+from nipype_adsig.execution.run_folders import Run, new_run, remove
+from nipype_adsig.execution.runner import Runner
+from nipype_adsig.execution.summaries import cohort_or_overview
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.prediction import plan_prediction
 from nipype_adsig.study.records import Plan
-from nipype_adsig.workflows.study import init_prediction_wf, init_preprocessing_wf, init_study_wf
-
-_STAGES = {"scan": "Scans", "evaluate": "Folds", "model": "Models"}
-
-
-def _run(workflow: Workflow, plan: Plan, progress: bool) -> Path:
-    """Each run has a folder of its own, so nipype can never take an earlier run's result for this one's."""
-    (plan.work_dir / "runs").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=plan.work_dir / "runs"))
-    counted = [name for name in workflow.list_node_names() if name.split("_")[0] in _STAGES]
-    interval = 0.5 if sys.stderr.isatty() else 20
-    with tqdm(total=len(counted), unit="job", disable=not progress, mininterval=interval, miniters=1) as bar:
-
-        def advance(node: object) -> None:
-            if stage := _STAGES.get(str(node).split(".")[-1].split("_")[0]):
-                bar.set_description(stage, refresh=False)
-                bar.update()
-
-        nodes = run_workflow(workflow, folder, plan.settings, advance)
-    (result,) = nodes["report"].result.outputs.get().values()
-    shutil.rmtree(folder)
-    return Path(result)
+from nipype_adsig.workflows.study import (
+    LAST_NODE,
+    init_cohort_wf,
+    init_prediction_wf,
+    init_preprocessing_wf,
+    init_study_wf,
+)
 
 
-def _check_backend(plan: Plan) -> None:
+def _job_count(workflow: Workflow) -> int:
+    return sum(isinstance(node, JobNode) and not node.brief for node in workflow._graph)
+
+
+@contextmanager
+def _set_aside(paths: list[Path], folder: Path) -> Iterator[None]:
+    """No exit status will tell of a failure, so earlier results must not wait where the new ones are expected."""
+    moved = [path for path in paths if path.exists()]
+    with ExitStack() as put_back:
+        for path in moved:
+            remove([folder / path.name])
+            folder.mkdir(exist_ok=True)
+            put_back.callback(shutil.move, shutil.move(path, folder / path.name), path)
+        yield
+        put_back.pop_all()
+    if moved:
+        print(f"The earlier results were moved to {folder}")
+
+
+@dataclass
+class _Driver:
+    plan: Plan
+    record: Run
+    runner: Runner
+    progress: bool
+
+    def run(self, workflow: Workflow, title: str) -> dict[str, Node]:
+        with count_jobs(title, _job_count(workflow) if self.progress else 0) as advance:
+            return self.runner.run(workflow, lambda node: self.progress and not node.brief and advance())
+
+    def finish(self, workflow: Workflow, title: str, replaces: list[Path]) -> Path | None:
+        """Returns the last node's one output, unless the graph is left to SLURM."""
+        if self.plan.settings.plugin != "SLURMGraph" or not _job_count(workflow):
+            (result,) = self.run(workflow, title)[LAST_NODE].result.outputs.get().values()
+            return Path(result)
+        with _set_aside(replaces, self.plan.work_dir / "previous"):
+            numbers = self.runner.submit(workflow)
+        self.record.detach()
+        print(f"{len(numbers)} SLURM jobs, {numbers[0]} to {numbers[-1]}, named {self.record.folder.name}")
+        print(f"Job {numbers[-1]} is the last, and tells the outcome in {self.record.logs / LAST_NODE}.log")
+        return None
+
+
+@contextmanager
+def _driver(plan: Plan, result: Path | None, progress: bool) -> Iterator[_Driver]:
     if plan.settings.backend == "fsl":
         from nipype_adsig.workflows.fsl import require_fsl
 
         plan.tools["FSL"] = require_fsl()
+    with new_run(plan, result) as run, closing(Runner(run.folder, plan.settings, run.logs)) as runner:
+        yield _Driver(plan, run, runner, progress)
 
 
-def run_plan(plan: Plan, progress: bool = False) -> Path:
-    """Preprocess, and run the study if the plan has one; returns the report."""
-    _check_backend(plan)
-    return _run(init_study_wf(plan) if plan.experiments else init_preprocessing_wf(plan), plan, progress)
+def _study(plan: Plan, driver: _Driver) -> Path | None:
+    finished = Finished(finished_scans(plan))
+    if len(finished.scans) < len(plan.scans) and plan.settings.plugin != "SLURMGraph":
+        # A driver that stays can see the scans through first. It then knows which fits are missing, and their size.
+        driver.run(init_cohort_wf(plan, finished=finished), "Scans")
+        finished = Finished(finished_scans(plan))
+    if len(finished.scans) == len(plan.scans):
+        finished.fits = FitReceipts(cohort_or_overview(plan, [finished.scans[scan.key] for scan in plan.scans]))
+    replaces = [plan.derivatives.group, plan.derivatives.report]
+    return driver.finish(init_study_wf(plan, finished=finished), "Folds and models", replaces)
 
 
-def predict(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings, progress: bool = False) -> Path:
-    """Apply a saved model to a dataset; returns predictions.tsv."""
+def run_plan(plan: Plan, progress: bool = False) -> Path | None:
+    """Preprocess, and run the study if the plan has one. Returns the report, or None if it is left to SLURM."""
+    with _driver(plan, plan.derivatives.report if plan.experiments else None, progress) as driver:
+        if plan.experiments:
+            return _study(plan, driver)
+        return driver.finish(init_preprocessing_wf(plan, finished=Finished(finished_scans(plan))), "Scans", [])
+
+
+def predict(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings, progress: bool = False) -> Path | None:
+    """Apply a saved model to a dataset. Returns predictions.tsv, or None if it is left to SLURM."""
     plan = plan_prediction(model_file, bids_dir, out_dir, settings)
-    _check_backend(plan)
-    return _run(init_prediction_wf(model_file, plan), plan, progress)
+    result = plan.out_dir / "predictions.tsv"
+    with _driver(plan, result, progress) as driver:
+        workflow = init_prediction_wf(model_file, plan, finished=Finished(finished_scans(plan)))
+        return driver.finish(workflow, "Scans", [result])

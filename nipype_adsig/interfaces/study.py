@@ -7,34 +7,61 @@ dates and misses changed outputs, is switched off for them.
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpec, traits
+from nipype.interfaces.base import DynamicTraitedSpec, File, TraitedSpec, traits
+from nipype.interfaces.io import add_traits
 
+from nipype_adsig.execution.allocation import one_thread
 from nipype_adsig.interfaces.base import InputSpec, Interface
-
-
-def _statuses(files: list[str]) -> list[Any]:
-    from nipype_adsig.study.records import ScanStatus
-
-    return [ScanStatus.read(file) for file in files]
 
 
 class _Job(Interface):
     _always_run = True
 
+    def _run_interface(self, runtime: Any) -> Any:
+        with one_thread():
+            return super()._run_interface(runtime)
 
-class ProcessScanInputSpec(InputSpec):
+
+class GatherInputSpec(DynamicTraitedSpec, InputSpec):
+    finished = traits.List(traits.Str, usedefault=True, desc="what the jobs that need not run again would give")
+
+
+class _Gathering(_Job):
+    """Takes any number of earlier jobs' outputs itself: a Merge node would be a job of its own in a SLURM graph."""
+
+    def add_inputs(self, count: int) -> list[str]:
+        names = [f"in{number}" for number in range(count)]
+        add_traits(self.inputs, names)
+        return names
+
+    def _gathered(self) -> list[Any]:
+        return [value for name, value in self.inputs.get().items() if name.removeprefix("in").isdecimal()]
+
+    def _statuses(self) -> list[Any]:
+        from nipype_adsig.study.records import ScanStatus
+
+        return [*map(ScanStatus.model_validate_json, self.inputs.finished), *map(ScanStatus.read, self._gathered())]
+
+    def _plan_and_statuses(self) -> tuple[Any, list[Any]]:
+        """The statuses are in the plan's order, whichever were finished before."""
+        from nipype_adsig.study.records import Plan
+
+        plan, statuses = Plan.read(self.inputs.plan_file), {status.scan.key: status for status in self._statuses()}
+        return plan, [statuses[scan.key] for scan in plan.scans]
+
+
+class ProcessScanInputSpec(GatherInputSpec):
     context = traits.Str(mandatory=True, desc="JSON of the settings and the output folder")
     scan = traits.Str(mandatory=True, desc="JSON of the scan")
     extractions = traits.List(traits.Dict, usedefault=True, desc="method and channel of the features to extract")
-    t1w_status_files = traits.List(File(exists=True), usedefault=True, desc="of the session's T1 scans")
 
 
 class ProcessScanOutputSpec(TraitedSpec):
     status_file = File(exists=True, desc="JSON of what became of the scan, even if it is unusable")
 
 
-class ProcessScan(_Job):
-    """Run one scan's sub-workflow into the output folder, and extract its features."""
+class ProcessScan(_Gathering):
+    """Run one scan's sub-workflow into the output folder, and extract its features; gathers its T1 scans."""
 
     input_spec = ProcessScanInputSpec
     output_spec = ProcessScanOutputSpec
@@ -47,32 +74,32 @@ class ProcessScan(_Job):
         inputs = self.inputs
         context, scan = Context.model_validate_json(inputs.context), Scan.model_validate_json(inputs.scan)
         extractions = [Extraction(**fields) for fields in inputs.extractions]
-        status = run_scan(context, scan, extractions, _statuses(inputs.t1w_status_files))
+        status = run_scan(context, scan, extractions, self._statuses())
         return {"status_file": status.write(folder / "status.json")}
 
 
-class ScansInputSpec(InputSpec):
+class ScansInputSpec(GatherInputSpec):
     plan_file = File(exists=True, mandatory=True, desc="JSON of the plan")
-    status_files = traits.List(File(exists=True), usedefault=True, desc="a status for each of the plan's scans")
 
 
 class ReportOutputSpec(TraitedSpec):
     report_file = File(exists=True, desc="the HTML report")
 
 
-class ReportScans(_Job):
+class ReportScans(_Gathering):
     """Write quality.tsv, exclusions.tsv and the page of outlines."""
 
     input_spec = ScansInputSpec
     output_spec = ReportOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.execution.summaries import sole_writer
         from nipype_adsig.study.cohort import require_finished
         from nipype_adsig.study.overview import write_overview
-        from nipype_adsig.study.records import Plan
 
-        statuses = _statuses(self.inputs.status_files)
-        report = write_overview(Plan.read(self.inputs.plan_file), statuses)
+        plan, statuses = self._plan_and_statuses()
+        with sole_writer(plan):
+            report = write_overview(plan, statuses)
         require_finished(statuses)
         return {"report_file": report}
 
@@ -81,33 +108,24 @@ class AssembleCohortOutputSpec(TraitedSpec):
     cohort_file = File(exists=True, desc="JSON of who is in the study")
 
 
-class AssembleCohort(_Job):
+class AssembleCohort(_Gathering):
     """Choose each person's scans, or stop the study if too many are unusable."""
 
     input_spec = ScansInputSpec
     output_spec = AssembleCohortOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.errors import InputError, JobError
-        from nipype_adsig.study.cohort import assemble_cohort
-        from nipype_adsig.study.overview import write_overview
-        from nipype_adsig.study.records import Plan
+        from nipype_adsig.execution.summaries import cohort_or_overview
 
-        plan, statuses = Plan.read(self.inputs.plan_file), _statuses(self.inputs.status_files)
-        try:
-            cohort = assemble_cohort(plan, statuses)
-        except (InputError, JobError):
-            write_overview(plan, statuses)  # So that the user can see what stopped it.
-            raise
-        return {"cohort_file": cohort.write(folder / "cohort.json")}
+        return {"cohort_file": cohort_or_overview(*self._plan_and_statuses()).write(folder / "cohort.json")}
 
 
 class CohortInputSpec(InputSpec):
     cohort_file = File(exists=True, mandatory=True, desc="from AssembleCohort")
 
 
-class EvaluateInputSpec(CohortInputSpec):
-    job = traits.Dict(mandatory=True, desc="experiment, task, validation and rounds")
+class FitInputSpec(CohortInputSpec):
+    job = traits.Dict(mandatory=True, desc="experiment and task; to evaluate, also validation and rounds")
 
 
 class FilesOutputSpec(TraitedSpec):
@@ -117,51 +135,55 @@ class FilesOutputSpec(TraitedSpec):
 class Evaluate(_Job):
     """Some of the outer folds of one experiment on one task."""
 
-    input_spec = EvaluateInputSpec
+    input_spec = FitInputSpec
     output_spec = FilesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.execution.finished import FitReceipts
         from nipype_adsig.study.evaluation_jobs import EvaluationJob, run_evaluation
         from nipype_adsig.study.records import Cohort
 
-        return {"out_files": run_evaluation(Cohort.read(self.inputs.cohort_file), EvaluationJob(**self.inputs.job))}
-
-
-class FitModelInputSpec(CohortInputSpec):
-    experiment = traits.Str(mandatory=True, desc="the experiment's name")
-    task = traits.Str(mandatory=True, desc="the task")
+        cohort, job = Cohort.read(self.inputs.cohort_file), dict(self.inputs.job)
+        return {"out_files": FitReceipts(cohort).run(job, lambda: run_evaluation(cohort, EvaluationJob(**job)))}
 
 
 class FitModel(_Job):
     """Refit one experiment on all its training people, and explain the model."""
 
-    input_spec = FitModelInputSpec
+    input_spec = FitInputSpec
     output_spec = FilesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.execution.finished import FitReceipts
         from nipype_adsig.study.models import fit_model
         from nipype_adsig.study.records import Cohort
 
-        return {"out_files": fit_model(Cohort.read(self.inputs.cohort_file), self.inputs.experiment, self.inputs.task)}
+        cohort, job = Cohort.read(self.inputs.cohort_file), dict(self.inputs.job)
+        return {"out_files": FitReceipts(cohort).run(job, lambda: fit_model(cohort, job["experiment"], job["task"]))}
 
 
-class PublishStudyInputSpec(CohortInputSpec):
-    prediction_files = InputMultiObject(File(exists=True), mandatory=True, desc="from Evaluate")
-    model_folders = InputMultiObject(Directory(exists=True), mandatory=True, desc="from FitModel")
+class PublishStudyInputSpec(GatherInputSpec):
+    cohort_file = File(exists=True, mandatory=True, desc="from AssembleCohort")
 
 
-class PublishStudy(_Job):
-    """Score the predictions, and write the study's folder and report."""
+class PublishStudy(_Gathering):
+    """Gather the predictions and the models' folders, and write the study's folder and report."""
 
     input_spec = PublishStudyInputSpec
     output_spec = ReportOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.execution.summaries import sole_writer
+        from nipype_adsig.study.provenance import refuse_replacing
         from nipype_adsig.study.publishing import publish_study
         from nipype_adsig.study.records import Cohort
 
         cohort = Cohort.read(self.inputs.cohort_file)
-        return {"report_file": publish_study(cohort, self.inputs.prediction_files, self.inputs.model_folders)}
+        paths = sorted([*self.inputs.finished, *(path for paths in self._gathered() for path in paths)])
+        folders = [path for path in paths if Path(path).is_dir()]
+        with sole_writer(cohort):
+            refuse_replacing(cohort)  # Another study may have finished there meanwhile.
+            return {"report_file": publish_study(cohort, [path for path in paths if path not in folders], folders)}
 
 
 class PredictPeopleInputSpec(ScansInputSpec):
@@ -172,15 +194,16 @@ class PredictionsOutputSpec(TraitedSpec):
     predictions_file = File(exists=True, desc="TSV with a row a visit: class, probabilities and flags")
 
 
-class PredictPeople(_Job):
+class PredictPeople(_Gathering):
     """Apply a model to scans that were processed for it."""
 
     input_spec = PredictPeopleInputSpec
     output_spec = PredictionsOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.execution.summaries import sole_writer
         from nipype_adsig.study.prediction import predict_people
-        from nipype_adsig.study.records import Plan
 
-        plan, statuses = Plan.read(self.inputs.plan_file), _statuses(self.inputs.status_files)
-        return {"predictions_file": predict_people(Path(self.inputs.model_file), plan, statuses)}
+        plan, statuses = self._plan_and_statuses()
+        with sole_writer(plan):
+            return {"predictions_file": predict_people(Path(self.inputs.model_file), plan, statuses)}

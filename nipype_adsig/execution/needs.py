@@ -1,0 +1,75 @@
+"""The memory, time and GPU that each kind of job asks for. docs/clusters.md lists the measurements behind them."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import nibabel as nib
+
+from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.execution.nodes import Needs
+from nipype_adsig.methods.base import Experiment, Method
+from nipype_adsig.methods.registry import method_class
+from nipype_adsig.study.people import feature_files
+from nipype_adsig.study.records import Cohort, Extraction, Plan
+
+_GB = 2**30
+_LIBRARIES_GB, _TEMPLATES_GB, _FROZEN_NETWORK_GB, _NETWORK_GB = 0.75, 0.25, 1.0, 3.0
+# By the role of the scan's main file: bytes of memory a voxel, and minutes for a million voxels.
+_BY_VOXEL = {"dwi": (40, 0.5), "pet": (24, 0.1)}
+_BY_VOXEL_OTHERWISE = (80, 0.3)
+_FSL_SLOWDOWN = 8
+# Until the features are extracted their size is not known.
+_GUESSED_FEATURE_BYTES = 2**19
+_FEATURE_COPIES = 8
+
+
+def _voxels(path: Path) -> int:
+    try:
+        return math.prod(nib.load(path).shape)  # type: ignore[attr-defined]
+    except Exception:  # The job will find the scan unusable, and say why.
+        return 0
+
+
+def scan_needs(plan: Plan, scan: Scan, extractions: Sequence[Extraction]) -> Needs:
+    """From the size in the image's header."""
+    voxel_bytes, minutes = _BY_VOXEL.get(next(iter(scan.files)), _BY_VOXEL_OTHERWISE)
+    # A damaged header can claim any size, and SLURM would refuse the whole run for it.
+    voxels = min(_voxels(scan.source), 1000 * scan.source.stat().st_size if scan.source.is_file() else 0)
+    memory = _LIBRARIES_GB + voxels * voxel_bytes / _GB + (0 if plan.settings.roi_image else _TEMPLATES_GB)
+    minutes = (10 + voxels / 1e6 * minutes) * (_FSL_SLOWDOWN if plan.settings.backend == "fsl" else 1)
+    # A method that can train a network may also run one to extract its features.
+    network = any(method_class(e.method).trains_network is not Method.trains_network for e in extractions)
+    return Needs(memory + _FROZEN_NETWORK_GB * network, minutes + len(extractions))
+
+
+def _people(plan: Plan) -> int:
+    return len(plan.members if isinstance(plan, Cohort) else plan.candidates) or len(plan.scans)
+
+
+def _feature_gb(plan: Plan, experiment: Experiment) -> float:
+    if not isinstance(plan, Cohort):
+        return _people(plan) * len(experiment.maps) * _GUESSED_FEATURE_BYTES / _GB
+    sample = plan.members[:: max(len(plan.members) // 20, 1)]
+    size = sum(Path(file).stat().st_size for files in feature_files(experiment, sample) for file in files)
+    return size / len(sample) * len(plan.members) / _GB
+
+
+def fit_needs(plan: Plan, experiment: Experiment, fits: int) -> Needs:
+    """For ``fits`` fits of the experiment's estimator; ``plan`` is the cohort once that is known."""
+    method, hundreds = plan.method(experiment.method), _people(plan) / 100
+    kernels = 10 * 8 * _people(plan) ** 2 / _GB
+    memory = _LIBRARIES_GB + _FEATURE_COPIES * _feature_gb(plan, experiment) + kernels
+    if method.trains_network():
+        return Needs(memory + _NETWORK_GB, 30 + fits * 30 * hundreds, gpu=plan.settings.device != "cpu")
+    return Needs(memory, 10 + fits * (0.02 * hundreds if method.baseline else 0.5 * hundreds + 0.02 * hundreds**2))
+
+
+def summary_needs(plan: Plan) -> Needs:
+    """For the jobs that read every status and write tables and pages."""
+    return Needs(1 + _people(plan) / 1000, 15 + _people(plan) / 50)
+
+
+def prediction_needs(plan: Plan) -> Needs:
+    applying, writing = fit_needs(plan, plan.experiments[0], 1), summary_needs(plan)
+    return Needs(max(applying.memory_gb, writing.memory_gb), 2 * writing.minutes, applying.gpu)
