@@ -1,0 +1,102 @@
+"""Complementary descriptions of a scan's medial temporal lobes, after alignment to a fixed reference."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+from sklearn.cluster import KMeans
+
+from nipype_adsig.descriptors.hog import oriented_gradients
+from nipype_adsig.descriptors.lobes import MIRROR, STIFF, SUPPLE, Deformation, Lobe, region_prior, symmetric
+from nipype_adsig.descriptors.reference import fitted_pose, packaged_reference, placed_reference
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.imaging.contrast import t1w_like
+from nipype_adsig.imaging.grids import Grid, resample
+
+DIFFUSIVITIES = ("MD", "RD", "AxD")
+RIM_MM, CORTEX_MM = 3, 10
+
+
+def shows_anatomy(maps: Sequence[str]) -> bool:
+    """Whether the maps tell fluid, grey and white matter apart; FA or SUVR alone do not."""
+    return any(name in maps for name in ("T1w", *DIFFUSIVITIES))
+
+
+def _anatomy(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
+    if "T1w" in maps:
+        return scan.map("T1w")
+    diffusivity = scan.map(next(name for name in DIFFUSIVITIES if name in maps))
+    grid = Grid.of(diffusivity)
+    return t1w_like(grid.image(resample(scan.map("FA"), grid) if "FA" in maps else np.zeros(grid.shape)), diffusivity)
+
+
+def tissue_levels(intensities: np.ndarray) -> np.ndarray:
+    """The typical intensity of fluid, grey matter and white matter."""
+    # The brightest hundredth may be fat or vessels.
+    quantiles = np.quantile(intensities, np.linspace(0, 0.99, 500))[:, None]
+    start = np.quantile(quantiles, [0.05, 0.45, 0.9])[:, None]
+    return np.sort(KMeans(3, init=start, n_init=1).fit(quantiles).cluster_centers_.ravel())
+
+
+def _tissues(anatomy: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each voxel that is grey matter, and that is fluid."""
+    return np.interp(anatomy, levels, [0, 1, 0]), np.interp(anatomy, levels, [1, 0, 0])
+
+
+def _volumes(lobe: Lobe, anatomy: np.ndarray, levels: np.ndarray, warp: Deformation) -> list[float]:
+    """For each region: its grey matter, the log of the fluid at its rim, and the grey matter around it."""
+    grey, fluid = (share * warp.jacobian for share in _tissues(warp.pull(anatomy), levels))
+    volumes = []
+    for probability, distance in (region_prior(name, lobe.spacing) for name in lobe.roi):
+        rim = np.log(lobe.mean(fluid, distance <= RIM_MM) + 1e-3)
+        volumes += [lobe.mean(grey, probability), rim, lobe.mean(grey, distance <= CORTEX_MM)]
+    return volumes
+
+
+def _describe_lobe(
+    lobe: Lobe, maps: dict[str, np.ndarray], anatomy: np.ndarray | None, reference: np.ndarray, levels: np.ndarray
+) -> dict[str, np.ndarray]:
+    blurred = [ndimage.gaussian_filter(volume, 0.7) for volume in maps.values()]
+    cells = [lobe.pooled(oriented_gradients(v, lobe.spacing), 2 * lobe.spacing, 4 * lobe.spacing) for v in blurred]
+    found, regional = {"gradients": np.sqrt(np.concatenate(cells))}, []
+    # T1 has no units: its values count only as tissue.
+    measured = [volume for name, volume in maps.items() if name != "T1w"]
+    if anatomy is not None:
+        stiff, supple = (lobe.deformation(reference, anatomy, schedule) for schedule in (STIFF, SUPPLE))
+        found["tissue"] = lobe.pooled(np.stack(_tissues(anatomy, levels), axis=-1), 2, 2)
+        found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
+        regional += _volumes(lobe, anatomy, levels, stiff)
+        measured = [stiff.pull(volume) for volume in measured]
+    if measured:
+        found["values"] = lobe.pooled(np.stack(measured, axis=-1), 2, 4)
+        regional += [lobe.mean(v, region_prior(name, lobe.spacing)[0]) for v in measured for name in lobe.roi]
+    return found | {"regional": np.array(regional)}
+
+
+def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path | None = None) -> dict[str, np.ndarray]:
+    """Vectors whose entries mean the same place in everyone, and are NaN where the scan does not reach.
+
+    Returns
+    -------
+    dict
+        (2, length) arrays, left and right. ``regional``: tissue volumes and the maps' means. ``gradients``: 3D HOG.
+        Where the maps show anatomy, ``tissue``: grey matter and fluid; and ``jacobian``: the log of local expansion.
+        For maps other than T1w, ``values``.
+    """
+    spacing = 1.0 if "T1w" in maps else 2.0
+    reference = packaged_reference() if reference_file is None else placed_reference(reference_file, scan)
+    anatomy = _anatomy(scan, maps) if shows_anatomy(maps) else None
+    pose, view = fitted_pose(scan, anatomy, reference), Grid.of(scan.map(maps[0]))
+    lobes = [Lobe(pose @ side, view, spacing, tuple(scan.roi)) for side in (np.eye(4), MIRROR)]
+    fixed = symmetric(reference, reference, lobes[0].grid)
+    anatomies = [None if anatomy is None else lobe.values(anatomy) for lobe in lobes]
+    brain = [a[lobe.seen & (fixed > 0) & (a > 0)] for a, lobe in zip(anatomies, lobes, strict=True) if a is not None]
+    levels = tissue_levels(np.concatenate(brain)) if sum(map(len, brain)) else np.arange(3.0)
+    windows = {name: scan.window(name) for name in maps}
+    sides = []
+    for lobe, tissue in zip(lobes, anatomies, strict=True):
+        volumes = {name: np.clip(lobe.values(scan.map(name)) / windows[name], 0, 1) for name in maps}
+        sides.append(_describe_lobe(lobe, volumes, tissue, fixed, levels))
+    return {key: np.array([side[key] for side in sides], np.float32) for key in sides[0]}

@@ -1,0 +1,119 @@
+"""A committee of classifiers, each of which sees one kind of feature."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.model_selection import ParameterGrid
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.learning.calibration import fit_sharpness
+from nipype_adsig.learning.classifiers import ArrayClassifier, Logistic
+from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.metrics import mean_auc
+from nipype_adsig.learning.search import inner_splits
+from nipype_adsig.learning.selection import standardisation
+from nipype_adsig.learning.splits import Split
+
+
+def _inner_auc(scores: np.ndarray, y: np.ndarray, splits: list[Split]) -> np.ndarray:
+    return np.mean([mean_auc(scores[..., test, :], y[test]) for _, test in splits], axis=0)
+
+
+class Member(BaseEstimator):
+    """One kind of feature, free of confounds and standardised, and the classifier that sees it."""
+
+    classifier_: ArrayClassifier
+    weight_: float
+    inner_auc_: float
+
+    def __init__(self, encoder: BaseEstimator, confounds: ConfoundRemover | None = None) -> None:
+        self.encoder = encoder
+        self.confounds = confounds
+
+    def learn_encoding(self, X: pd.DataFrame) -> np.ndarray:
+        """Fit the steps that see no label, and return the training rows' features."""
+        self.encoder_, self.confounds_ = clone(self.encoder).fit(X), None
+        features = self.encoder_.transform(X)
+        if self.confounds is not None and features.size:
+            self.confounds_ = clone(self.confounds).fit(features, X)
+            features = self.confounds_.transform(features, X)
+        self.mean_, self.scale_ = standardisation(features)
+        return (features - self.mean_) / self.scale_
+
+    def log_odds(self, X: pd.DataFrame) -> np.ndarray:
+        features = self.encoder_.transform(X)
+        features = features if self.confounds_ is None else self.confounds_.transform(features, X)
+        return self.weight_ * self.classifier_.class_scores((features - self.mean_) / self.scale_)
+
+
+class Committee(ClassifierMixin, BaseEstimator):
+    """Add up the members' calibrated log-odds, and calibrate the sum.
+
+    Calibration on the inner folds is all the weighting there is: a member that knows nothing falls silent, and
+    no weight is fitted to another member's errors, which a hundred people would not support.
+
+    Parameters
+    ----------
+    encoders : dict
+        Each member's name, and the transformer that turns ``X`` into its matrix. One that gives no column sits out.
+    classifier : ArrayClassifier, optional
+        Each member has a copy; by default logistic regression.
+    grid : dict, optional
+        The classifier's settings to try. All members get the one with the best inner AUC of the committee.
+    confounds : ConfoundRemover, optional
+        Applied to each member's features.
+    inner_folds, random_state : int
+        Number and seed of the inner folds.
+    """
+
+    def __init__(
+        self,
+        encoders: dict[str, BaseEstimator],
+        classifier: ArrayClassifier | None = None,
+        grid: dict[str, list[Any]] | None = None,
+        confounds: ConfoundRemover | None = None,
+        inner_folds: int = 5,
+        random_state: int = 0,
+    ) -> None:
+        self.encoders = encoders
+        self.classifier = classifier
+        self.grid = grid
+        self.confounds = confounds
+        self.inner_folds = inner_folds
+        self.random_state = random_state
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """``groups`` names each row's person, where a person has several rows."""
+        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        splits = inner_splits(labels, groups, self.inner_folds, self.random_state)
+        classifier = Logistic() if self.classifier is None else self.classifier
+        grid = list(ParameterGrid(self.grid or {}))
+        members = {name: Member(encoder, self.confounds) for name, encoder in self.encoders.items()}
+        features = {name: found for name, member in members.items() if (found := member.learn_encoding(X)).size}
+        if not features:
+            raise InputError("the training scans have no part of the regions in common")
+        scores = np.empty((len(grid), len(features), len(labels), len(self.classes_)))
+        for number, matrix in enumerate(features.values()):
+            for train, test in splits:
+                scores[:, number, test] = classifier.grid_scores(grid, matrix[train], labels[train], matrix[test])
+        weights = np.array([[fit_sharpness(member, labels) for member in setting] for setting in scores])
+        sums = np.einsum("gm,gmrc->grc", weights, scores)
+        aucs = _inner_auc(sums, labels, splits).round(10)
+        best = aucs.argmax()
+        self.members_ = {name: members[name] for name in features}
+        for number, (name, member) in enumerate(self.members_.items()):
+            member.classifier_ = clone(classifier).set_params(**grid[best]).fit(features[name], labels)
+            member.weight_ = float(weights[best, number])
+            member.inner_auc_ = float(_inner_auc(scores[best, number], labels, splits))
+        self.inner_auc_, self.sharpness_ = float(aucs[best]), fit_sharpness(sums[best], labels)
+        return self
+
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        return softmax(self.sharpness_ * sum(member.log_odds(X) for member in self.members_.values()), axis=1)
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

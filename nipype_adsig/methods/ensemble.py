@@ -1,0 +1,111 @@
+"""A committee of complementary descriptions of the medial temporal lobes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from sklearn.base import BaseEstimator
+
+from nipype_adsig.descriptors.keypoints import LENGTHS
+from nipype_adsig.descriptors.morphometry import describe_lobes, shows_anatomy
+from nipype_adsig.descriptors.reference import read_reference
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.descriptors.slices import describe_region
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.learning.committee import Committee, Member
+from nipype_adsig.learning.encoders import Channels
+from nipype_adsig.learning.partial import SeenFeatures
+from nipype_adsig.learning.vocabulary import BagOfWords
+from nipype_adsig.methods.bag_of_words import WordsMethod
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan, channel_column
+from nipype_adsig.settings import Absolute, Settings
+
+_MEMBER_WORDS = {
+    "regional": "regional volumes and means",
+    "gradients": "3D histograms of oriented gradients",
+    "tissue": "grey matter and CSF maps",
+    "jacobian": "the Jacobian of a local deformable alignment [@greedy]",
+    "values": "the maps' smoothed values",
+    "words": "bags of SIFT words [@sift]",
+}
+
+
+def member_kinds(channel: Channel) -> list[str]:
+    """The members that a scan's maps can serve. PET is too smooth for keypoints."""
+    anatomy = shows_anatomy(channel)
+    served = {"tissue": anatomy, "jacobian": anatomy, "values": "T1w" not in channel, "words": "SUVR" not in channel}
+    return [kind for kind in _MEMBER_WORDS if served.get(kind, True)]
+
+
+class Ensemble(Method):
+    name: ClassVar = "ensemble"
+    paper_maps: ClassVar = ("T1w", "FA", "MD", "RD", "SUVR")
+    default_classifier: ClassVar = "logistic"
+    estimator_classes: ClassVar = (Committee, Member, SeenFeatures)
+    references: ClassVar = {"sift": WordsMethod.references["sift"]}
+
+    reference: Absolute | None = None
+    vocabulary_sizes: tuple[Annotated[int, Field(ge=2, le=4000)], ...] = (100,)
+
+    def prepare(self, settings: Settings) -> None:
+        if self.reference:
+            read_reference(self.reference)
+
+    def extraction_settings(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"reference"})
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        """One, on all the maps: fusing them is what the method does."""
+        name, fusion = f"{self.name}_{'+'.join(maps)}", "feature" if len(maps) > 1 else "none"
+        return [Experiment(name=name, method=self.name, channels=by_scan(maps), fusion=fusion)]
+
+    def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        arrays = describe_lobes(scan, channel, self.reference)
+        # The sides' mean is steadier than either, and a few numbers cannot average their own noise away.
+        arrays["features"] = np.ma.masked_invalid(arrays.pop("regional")).mean(axis=0).filled(np.nan)
+        if "words" in member_kinds(channel):
+            try:
+                arrays["words"] = describe_region(scan, channel)["features"]
+            except UnusableScanError:  # No keypoint; the other members can still judge this person.
+                arrays["words"] = np.empty((0, LENGTHS["sift"] * len(channel)), np.uint8)
+        return arrays
+
+    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        encoders = {}
+        for channel in experiment.channels:
+            for kind in member_kinds(channel):
+                name = f"{'+'.join(channel)} {kind}"
+                columns = [channel_column(channel) if kind == "regional" else channel_column(channel, kind)]
+                if kind == "words":
+                    for size in self.vocabulary_sizes:
+                        encoders[f"{name} ({size})"] = Channels(columns, BagOfWords(size, random_state=settings.seed))
+                else:
+                    encoders[name] = Channels(columns, SeenFeatures())
+        study = self.tuned(settings, [])
+        # One strong penalty, fixed beforehand: searching for it on a hundred people adds more noise than it removes.
+        grid = {"C": [2.0]} if settings.classifier in (None, "logistic") else study.grid
+        return Committee(encoders, study.classifier, grid, study.confounds, study.inner_folds, study.random_state)
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        kinds = {
+            kind for experiment in experiments for channel in experiment.channels for kind in member_kinds(channel)
+        }
+        kinds -= set() if self.vocabulary_sizes else {"words"}
+        members = "; ".join(words for kind, words in _MEMBER_WORDS.items() if kind in kinds)
+        reference = "a reference image given for the study" if self.reference else "the MNI152 template"
+        return (
+            f"For the ensemble, each scan's medial temporal lobes were aligned to {reference}, and described around "
+            f"the {' and '.join(settings.roi)} by: {members}. Each description had its own classifier "
+            f"({self.classifier_words(settings)}), and their log-odds, calibrated in the inner folds, were added up."
+        )
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        rows = [(name, len(member.mean_), member.inner_auc_) for name, member in fitted.members_.items()]
+        rows.append(("all together", sum(row[1] for row in rows), fitted.inner_auc_))
+        table = [{"member": name, "features": size, "inner AUC": round(auc, 2)} for name, size, auc in rows]
+        caption = (
+            "The ensemble's members in the saved model's inner folds. These scores weighted them; do not quote them."
+        )
+        return [Exhibit(caption=caption, table=table)]
