@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NIPYPE_NO_ET := 1
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/installed
 
@@ -21,3 +21,6 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python docs/make_reference.py > docs/reference.md

@@ -1,12 +1,14 @@
 """What each command does and prints."""
 
 import gc
+import shlex
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from nipype_adsig.cli import terminal
+from nipype_adsig.dataset import slice_import
 from nipype_adsig.errors import InputError
 from nipype_adsig.execution import studies
 from nipype_adsig.execution.plugins import allotted_cpus
@@ -61,6 +63,12 @@ def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
         terminal.print_predictions(file)
     else:
         print(f"Submitted. The results will be in {out_dir.absolute()}")
+
+
+def import_slices(table: Path, bids_dir: Path, **options: Any) -> None:
+    roi_image = slice_import.import_slices(table, bids_dir, **options)
+    command = ["adsig", "run", bids_dir, "OUT_DIR", "group", "--method", "kmeans-cnn", "--roi-image", roi_image]
+    print(f"Dataset: {bids_dir.absolute()}\nNext: {shlex.join(map(str, command))}")
 
 
 def simulate(dir: Path, participants: int, nprocs: str | None = None, **options: Any) -> None:

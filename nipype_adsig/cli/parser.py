@@ -69,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, text: str, usage: str, *paths: tuple[str, str]) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=text, description=text, usage=f"adsig {name} {usage} [options]")
         sub.prog = f"adsig {name}"
+        sub.set_defaults(command=name.replace("-", "_"))
         for path, about in paths:
             sub.add_argument(path, type=Path, metavar=path.upper(), help=about)
         return sub
@@ -90,6 +91,12 @@ def build_parser() -> argparse.ArgumentParser:
         "predict", "apply a trained model to new people", "MODEL BIDS_DIR OUT_DIR", model, dataset, output
     )
     _add_options(predict, PREDICT_OPTIONS)
+
+    listing, new = ("table", "a row a picture: person, file and diagnosis"), ("bids_dir", "a new folder")
+    slices = command("import-slices", "make a dataset of coronal PNG or JPEG slices", "TABLE BIDS_DIR", listing, new)
+    for name, about in (("id", "people's ids"), ("file", "pictures"), ("label", "diagnoses")):
+        slices.add_argument(f"--{name}-column", metavar="COLUMN", help=f"the column of {about}")
+    slices.add_argument("--pixel-mm", type=float, default=1.0, metavar="MM", help="size of a pixel (default: 1)")
 
     simulate = command("simulate", "write a synthetic phantom cohort", "DIR", ("dir", "a new folder"))
     simulate.add_argument("--participants", type=int, default=36, metavar="N", help="(default: 36)")

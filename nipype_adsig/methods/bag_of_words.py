@@ -27,6 +27,8 @@ class WordsMethod(Method):
     descriptor: ClassVar[str]
     paper_maps: ClassVar = ("FA", "MD", "RD")
     references: ClassVar = {
+        "zayed": "Zayed N, Eldeep G, Yassine IA. Classification method based on SURF and SIFT features for Alzheimer "
+        "diagnosis using diffusion tensor magnetic resonance imaging. Sci Rep 2025. doi:10.1038/s41598-025-92759-2.",
         "sift": "Lowe DG. Distinctive image features from scale-invariant keypoints. Int J Comput Vis 2004;60:91.",
         "surf": "Bay H, Ess A, Tuytelaars T, Van Gool L. Speeded-up robust features (SURF). "
         "Comput Vis Image Underst 2008;110:346.",
@@ -55,7 +57,7 @@ class WordsMethod(Method):
         maps = ", ".join(dict.fromkeys(name for experiment in experiments for name in experiment.maps))
         fusions = [words for way, words in _FUSION_WORDS.items() if any(e.name.endswith(way) for e in experiments)]
         return " ".join([
-            f"For {self.name}, {self.descriptor.upper()} keypoints [@{self.descriptor}] were found within "
+            f"For {self.name} [@zayed], {self.descriptor.upper()} keypoints [@{self.descriptor}] were found within "
             f"{self.margin_mm:g} mm of the {' and '.join(settings.roi)} on sagittal, coronal and axial slices of "
             f"{maps}. A k-means vocabulary [@words] turned each scan into one histogram, the words with the "
             f"highest Fisher scores were kept, and the classifier was {self.classifier_words(settings)}. The inner "

@@ -29,7 +29,7 @@ REFERENCES = {
 def _preprocessing(cohort: Cohort) -> Iterator[str]:
     settings, scans = cohort.settings, [status.scan for status in cohort.statuses if status.state == "ok"]
     fsl = f"FSL {cohort.tools['FSL']} [@fsl]" if "FSL" in cohort.tools else None
-    if any("dwi" in scan.files for scan in scans):
+    if any("dwi" in scan.files and not scan.done for scan in scans):
         steps = ["filtered for noise"] * settings.denoise
         steps += ["corrected for motion and eddy currents with rotated b-vectors"] * settings.correct_motion
         fit = "weighted" if settings.tensor_fit == "WLS" else "ordinary"
@@ -37,10 +37,18 @@ def _preprocessing(cohort: Cohort) -> Iterator[str]:
             f"Diffusion scans were {', '.join([*steps, 'masked'])}, and tensors were fitted by {fit} least squares "
             f"with {fsl or 'DIPY [@dipy]'}."
         )
+    if any("pet" in scan.files and not scan.done for scan in scans):
+        yield (
+            f"PET frames ({settings.tracer}) were realigned and averaged, warped to the MNI template, smoothed by "
+            f"{settings.fwhm:g} mm and divided by the {settings.reference_region.replace('-', ' ')}, with "
+            f"{fsl or 'the built-in back end'}."
+        )
+    if any(scan.done or "regions" in scan.files for scan in scans) and not settings.roi_image:
+        yield "Where another tool had already corrected, fitted or segmented a scan, its result was used as it was."
     if settings.roi_image:
         yield f"The scans shared one space, and the regions came from one label image ({settings.roi_image.name})."
-    elif scans:
-        if any(scan.modality == "T1w" for scan in scans):
+    elif placed := [scan for scan in scans if "regions" not in scan.files and scan.modality != "pet"]:
+        if any(scan.modality == "T1w" for scan in placed):
             yield "T1-weighted scans were corrected for bias, and the brain was extracted."
         yield (
             "The hippocampus and amygdala were carried from the Harvard-Oxford atlas [@atlas] by affine and then "

@@ -13,8 +13,8 @@ def number(value: Any, digits: int = 2) -> str:
     return "n/a" if value is None else str(value)
 
 
-def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else number(p, 3)
+def p_value(p: Any) -> str:
+    return "< 0.001" if isinstance(p, float) and p < 0.001 else number(p, 3)
 
 
 def interval(row: Mapping[Any, Any], score: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from nipype_adsig.files import digest, write_text
+from nipype_adsig.files import digest, read_json, write_json
 from nipype_adsig.learning.evaluation import evaluate
 from nipype_adsig.learning.splits import Split, repeat_seed, shuffle_labels
 from nipype_adsig.study.records import Cohort, Plan
@@ -91,10 +91,10 @@ def run_evaluation(cohort: Cohort, job: EvaluationJob) -> list[str]:
             table["fold"] = np.array(list(splits))[table["fold"]]
             table["session_id"] = [data.members[row].session_id for row in table["row"]]
             table = table.assign(experiment=job.experiment, task=job.task, validation=job.validation, repeat=number)
-            write_text(file, table.to_json(orient="split", index=False, double_precision=12))
+            write_json(file, {"data": table.to_dict("list")})
         files.append(str(file))
     return files
 
 
 def read_predictions(file: str | Path) -> pd.DataFrame:
-    return pd.read_json(file, orient="split", dtype=False, convert_dates=False, precise_float=True)
+    return pd.DataFrame(**read_json(file))

@@ -71,12 +71,16 @@ def test_an_ambiguous_value_is_refused_until_it_is_mapped(value):
 
 
 def test_numbers_map_however_they_are_written():
-    assert map_diagnoses(["0.0", "0,5", "1"], ["0=CN", ".5=MCI", "1.0=AD"], "") == {"0.0": "CN", "0,5": "MCI", "1": "AD"}
+    assert map_diagnoses(["0.0", "0,5", "1"], ["0=CN", ".5=MCI", "1.0=AD"], "") == {
+        "0.0": "CN",
+        "0,5": "MCI",
+        "1": "AD",
+    }
 
 
 def test_sessions_sort_by_time():
     names = ["ses-bl", "ses-M006", "ses-m12", "ses-M108"]
-    assert sorted(reversed(names), key=session_order) == names
+    assert sorted(names[2:] + names[:2], key=session_order) == names
     assert sorted(["ses-10", "ses-2"], key=session_order) == ["ses-2", "ses-10"]
 
 
@@ -88,7 +92,9 @@ def test_a_visits_own_diagnosis_outranks_the_persons_and_dates_order_the_visits(
 
 
 def test_an_entry_diagnosis_labels_only_the_first_visit(tmp_path):
-    scans = dataset(tmp_path, "sub-1_ses-1_T1w", "sub-1_ses-2_T1w", participants="participant_id diagnosis_bl\nsub-1 CN")
+    scans = dataset(
+        tmp_path, "sub-1_ses-1_T1w", "sub-1_ses-2_T1w", participants="participant_id diagnosis_bl\nsub-1 CN"
+    )
     assert diagnoses(tmp_path, scans) == [("ses-1", "CN"), ("ses-2", None)]
 
 

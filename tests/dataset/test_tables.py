@@ -63,7 +63,9 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
         read(tmp_path, CLEAN)
 
 
-@pytest.mark.parametrize("cells", [["1,234", "2,500"], ["1,5", "2.5"], ["3", "three"], ["1 234", "2 500"], ["inf", "1"]])
+@pytest.mark.parametrize(
+    "cells", [["1,234", "2,500"], ["1,5", "2.5"], ["3", "three"], ["1 234", "2 500"], ["inf", "1"]]
+)
 def test_doubtful_numbers_are_refused(cells):
     with pytest.raises(InputError, match="column 'volume'"):
         typed_column(pd.Series(cells, name="volume", dtype=object), "table")
@@ -83,7 +85,8 @@ def test_config_paths_start_at_the_file_and_the_command_line_wins(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("fold = 3", "fold is not a known setting"), ("folds = 1", "folds: input"), ("folds", "not TOML")]
+    ("text", "cause"),
+    [("fold = 3", "fold is not a known setting"), ("folds = 1", "folds: input"), ("folds", "not TOML")],
 )
 def test_a_bad_config_is_refused(tmp_path, text, cause):
     (tmp_path / "s.toml").write_text(text)
