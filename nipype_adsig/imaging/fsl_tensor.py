@@ -1,13 +1,15 @@
 """What goes into FSL's diffusion tools, and the maps that come out of them."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.denoise import denoise_volumes
-from nipype_adsig.imaging.fsl_space import along_axes, from_fsl, phase_encoding, to_fsl
+from nipype_adsig.imaging.fsl_space import along_axes, from_fsl, phase_encoding, rotate_by_log, to_fsl
 from nipype_adsig.imaging.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, to_ras, values
 from nipype_adsig.imaging.tensor import TensorMaps, load_diffusion, mask_brain
@@ -27,6 +29,8 @@ def stage_series(
 ) -> StagedSeries:
     """Check a scan and keep its low shell. ``direction`` is the sidecar's ``PhaseEncodingDirection``."""
     series, gradients = load_diffusion(dwi_file, bval_file, bvec_file)
+    if not values(series).any(axis=(0, 1, 2)).all():
+        raise UnusableScanError("quality", f"{Path(dwi_file).name} has a blank volume, which FSL cannot align")
     original = Grid.of(series).image(np.zeros(series.shape[:3], np.uint8))
     series = to_ras(series)
     # Also refuses a scan with no brain, on which BET would run without complaint.
@@ -46,6 +50,31 @@ def stage_series(
         np.rint(along_axes(encoding[None], grid)[0]).astype(int),
         original,
     )
+
+
+def split_series(series: nib.Nifti1Image, gradients: Gradients) -> tuple[list[nib.Nifti1Image], nib.Nifti1Image]:
+    """The b0 volumes, and the weighted ones with their mean in front as ``eddy_correct``'s reference.
+
+    With a b0 as its reference, it stretches the weighted volumes by up to a tenth to cover the CSF around the
+    brain, which is dark in them.
+    """
+    grid, data = Grid.of(series), values(series)
+    weighted = data[..., gradients.weighted]
+    b0s = [grid.image(data[..., index]) for index in np.flatnonzero(~gradients.weighted)]
+    return b0s, grid.image(np.concatenate([weighted.mean(axis=3, keepdims=True), weighted], axis=3))
+
+
+def join_series(
+    b0s: list[nib.Nifti1Image], corrected: nib.Nifti1Image, log: str, gradients: Gradients
+) -> tuple[nib.Nifti1Image, np.ndarray]:
+    """Undo :func:`split_series` after the alignment, and turn the b-vectors by ``eddy_correct``'s log."""
+    weighted = gradients.weighted
+    data = np.empty((*corrected.shape[:3], len(weighted)), np.float32, order="F")
+    data[..., weighted] = values(corrected)[..., 1:]
+    data[..., ~weighted] = np.stack([values(b0) for b0 in b0s], axis=3)
+    bvecs = gradients.bvecs.copy()
+    bvecs[weighted] = rotate_by_log(np.vstack([np.zeros(3), bvecs[weighted]]), log)[1:]
+    return Grid.of(corrected).image(data), bvecs
 
 
 def tensor_maps(

@@ -59,11 +59,11 @@ def test_building_does_not_call_home(no_fsl, monkeypatch, builtin):
 def test_the_diffusion_chain(no_fsl, commands):
     lines = commands(fsl.init_dwi_wf(metadata=SIDECAR))
     assert set(lines) == {"bet", "eddy_correct", "dtifit", "flirt", "fnirt", "invwarp", "applywarp"}
-    assert lines["bet"].startswith("bet stage.b0_file ")
-    assert lines["eddy_correct"].startswith("eddy_correct stage.dwi_file ")
+    assert lines["bet"].startswith("bet join.b0_file ")
+    assert lines["eddy_correct"].startswith("eddy_correct split.weighted_file ")
     assert lines["eddy_correct"].endswith(" 0 spline")
     assert lines["dtifit"] == (
-        "dtifit -k eddy_correct.eddy_corrected -o dti -m bet.mask_file -r rotate.bvec_file -b stage.bval_file --wls"
+        "dtifit -k join.dwi_file -o dti -m bet.mask_file -r join.bvec_file -b stage.bval_file --wls"
     )
     assert "-init inputnode.start_file" in lines["flirt"]
     assert {"--in=crop.scan_file", "--ref=crop.reference_file"} <= set(lines["fnirt"].split())

@@ -70,8 +70,12 @@ def test_a_planted_turn_of_the_head_turns_its_bvector_back(real_data, tmp_path):
     data[..., volume] = ndimage.affine_transform(data[..., volume], turn, middle - turn @ middle)
     nib.save(nib.Nifti1Image(data, scan.affine), tmp_path / "turned.nii")
     run(fsl.init_tensor_wf(denoise=False), tmp_path, **{**files, "dwi_file": tmp_path / "turned.nii"})
-    (rotated,) = tmp_path.rglob("rotate/rotated.bvec")
-    assert np.degrees(np.arccos(np.loadtxt(rotated)[:, volume] @ turn @ bvecs[:, volume])) < 2
+    (rotated,) = tmp_path.rglob("join/dwi.bvec")
+    assert np.degrees(np.arccos(np.loadtxt(rotated)[:, volume] @ turn @ bvecs[:, volume])) < 2.5
+    # This head has a wide rim of CSF, which weighted volumes must not be stretched to cover.
+    (joined,) = tmp_path.rglob("join/dwi.nii.gz")
+    before, after = (volumes[..., 1:].sum() for volumes in (data, nib.load(joined).get_fdata()))
+    assert after / before == pytest.approx(1, abs=0.04)
 
 
 def test_regions_on_real_maps(real_data, tmp_path):

@@ -11,6 +11,7 @@ from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.fsl_space import from_flirt, from_fsl, rotate_by_log, to_flirt, to_fsl
 from nipype_adsig.imaging.fsl_tensor import tensor_maps
 from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.interfaces.fsl_support.eddy_correct import AlignB0s, JoinSeries, SplitSeries
 from nipype_adsig.interfaces.fsl_support.tensor import StageDiffusion
 
 TURN = Rotation.from_euler("z", 20, degrees=True).as_matrix()
@@ -18,6 +19,11 @@ TURN = Rotation.from_euler("z", 20, degrees=True).as_matrix()
 
 def stored_as(image, axes):
     return image.as_reoriented(ornt_transform(nib.io_orientation(image.affine), axcodes2ornt(axes)))
+
+
+def log_entry(matrix):
+    rows = "".join(" ".join(f"{value:f}" for value in row) + " \n" for row in from_matvec(matrix, [3, 2, 1]))
+    return f"processing dwi_tmp0000\n\nFinal result: \n{rows}\n"
 
 
 def stage(folder, **inputs):
@@ -45,11 +51,7 @@ def test_flirt_matrices_work_on_scaled_voxels():
 
 
 def test_bvecs_follow_the_turn_and_not_the_stretch():
-    def entry(matrix):
-        rows = "".join(" ".join(f"{value:f}" for value in row) + " \n" for row in from_matvec(matrix, [3, 2, 1]))
-        return f"processing dwi_tmp0000\n\nFinal result: \n{rows}\n"
-
-    log = entry(np.eye(3)) + entry(TURN @ np.diag([1, 1.1, 1]))
+    log = log_entry(np.eye(3)) + log_entry(TURN @ np.diag([1, 1.1, 1]))
     bvecs = np.array([[0, 0, 0], [0.6, 0.8, 0]])
     assert rotate_by_log(bvecs, log) == pytest.approx(np.array([[0, 0, 0], TURN @ bvecs[1]]), abs=1e-5)
 
@@ -96,10 +98,44 @@ def test_eddy_never_gets_phase_encoding_along_the_third_axis(ball, tmp_path):
     assert np.loadtxt(staged.acqp_file).tolist() == [0, -1, 0, 0.05]
 
 
+def test_a_series_is_split_around_its_mean_and_joined_again(ball, tmp_path):
+    bvals = np.loadtxt(ball["bval_file"])
+    np.savetxt(ball["bval_file"], np.where(np.arange(13) == 5, 0, bvals))
+    staged = stage(tmp_path / "node", **ball)
+    gradients = {"bval_file": staged.bval_file, "bvec_file": staged.bvec_file}
+    split = SplitSeries(dwi_file=staged.dwi_file, **gradients).run(cwd=str(tmp_path)).outputs
+    weighted = nib.load(split.weighted_file).get_fdata()
+    assert len(split.b0_files) == 2 and np.allclose(weighted[..., 0], weighted[..., 1:].mean(axis=3))
+
+    (tmp_path / "weighted.ecclog").write_text(log_entry(np.eye(3)) + 11 * log_entry(TURN))
+    join = JoinSeries(weighted_file=split.weighted_file, b0_files=split.b0_files, **gradients)
+    joined = join.run(cwd=str(tmp_path)).outputs
+    assert np.array_equal(nib.load(joined.dwi_file).dataobj, nib.load(staged.dwi_file).dataobj)
+    assert np.loadtxt(joined.bvec_file) == pytest.approx(TURN @ np.loadtxt(staged.bvec_file), abs=1e-5)
+
+
+def test_each_b0_is_aligned_rigidly_by_flirt(install, tmp_path):
+    install(flirt='echo "$@" >> calls; while [ $# -gt 0 ]; do case $1 in -out|-omat) : > $2;; esac; shift; done')
+    mean, *b0s = (tmp_path / f"{name}.nii.gz" for name in ("mean", "b0_0", "b0_1"))
+    for path in (mean, *b0s):
+        path.touch()
+    aligned = AlignB0s(b0_files=b0s, mean_file=mean).run(cwd=str(tmp_path)).outputs.b0_files
+    assert aligned == [str(tmp_path / f"b0_{number}_flirt.nii.gz") for number in (0, 1)]
+    for b0, call in zip(b0s, (tmp_path / "calls").read_text().splitlines(), strict=True):
+        assert f"-in {b0} -ref {mean} " in call and "-cost normmi -dof 6" in call
+
+
 def test_bad_gradients_make_the_scan_unusable(ball, tmp_path):
     np.savetxt(ball["bval_file"], [0, 1000])
     with pytest.raises(UnusableScanError, match="2 b-values for 13 volumes"):
         stage(tmp_path / "node", **ball)
+
+
+def test_a_blank_volume_makes_the_scan_unusable(ball, tmp_path):
+    scan = nib.load(ball["dwi_file"])
+    nib.save(nib.Nifti1Image(scan.get_fdata() * (np.arange(13) != 4), scan.affine), tmp_path / "blank.nii")
+    with pytest.raises(UnusableScanError, match=r"blank\.nii has a blank volume"):
+        stage(tmp_path / "node", **{**ball, "dwi_file": str(tmp_path / "blank.nii")})
 
 
 @pytest.mark.parametrize("name", ["my work", "a;b", "$(x)", "it's"])

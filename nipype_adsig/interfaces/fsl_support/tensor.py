@@ -61,31 +61,6 @@ class StageDiffusion(Interface):
         return outputs
 
 
-class RotateBvecsInputSpec(InputSpec):
-    corrected_file = File(exists=True, mandatory=True, desc="EddyCorrect's output, with its .ecclog beside it")
-    bvec_file = File(exists=True, mandatory=True, desc="b-vectors in three rows")
-
-
-class RotateBvecsOutputSpec(TraitedSpec):
-    bvec_file = File(exists=True, desc="the b-vectors of the corrected volumes")
-
-
-class RotateBvecs(Interface):
-    """Turn the b-vectors with the head, which ``eddy_correct`` does not do."""
-
-    input_spec = RotateBvecsInputSpec
-    output_spec = RotateBvecsOutputSpec
-
-    def _compute(self, folder: Path) -> dict[str, Any]:
-        import numpy as np
-
-        from nipype_adsig.imaging.fsl_space import rotate_by_log
-
-        log = Path(self.inputs.corrected_file.removesuffix(".nii.gz") + ".ecclog").read_text()
-        bvecs = rotate_by_log(np.loadtxt(self.inputs.bvec_file).T, log)
-        return {"bvec_file": write_rows(folder / "rotated.bvec", bvecs.T)}
-
-
 class CollectMapsInputSpec(InputSpec):
     FA = File(exists=True, mandatory=True, desc="DTIFit's fractional anisotropy")
     L1 = File(exists=True, mandatory=True, desc="its largest eigenvalue")

@@ -7,12 +7,8 @@ from nipype.interfaces import fsl
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.interfaces.fsl_support.tensor import (
-    PHASE_ENCODINGS,
-    CollectMaps,
-    RotateBvecs,
-    StageDiffusion,
-)
+from nipype_adsig.interfaces.fsl_support.eddy_correct import AlignB0s, JoinSeries, SplitSeries
+from nipype_adsig.interfaces.fsl_support.tensor import PHASE_ENCODINGS, CollectMaps, StageDiffusion
 from nipype_adsig.workflows.dwi import MAP_FIELDS, RAW_FIELDS
 from nipype_adsig.workflows.fsl.installation import has_eddy, quietly
 
@@ -46,18 +42,20 @@ def init_tensor_wf(
     outputnode = Node(IdentityInterface(MAP_FIELDS), name="outputnode")
 
     if not correct_motion:
-        correction = [(stage, dtifit, [("dwi_file", "dwi"), ("bvec_file", "bvecs")])]
+        correction = [
+            (stage, bet, [("b0_file", "in_file")]),
+            (stage, dtifit, [("dwi_file", "dwi"), ("bvec_file", "bvecs")]),
+        ]
     elif metadata and allows_eddy(metadata) and has_eddy():
         stage.inputs.readout_time = metadata["TotalReadoutTime"]
         stage.inputs.phase_encoding = metadata["PhaseEncodingDirection"]
         correction = _by_eddy(stage, bet, dtifit)
     else:
-        correction = _by_eddy_correct(stage, dtifit)
+        correction = _by_eddy_correct(stage, bet, dtifit)
 
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, stage, [(field, field) for field in RAW_FIELDS]),
-        (stage, bet, [("b0_file", "in_file")]),
         *correction,
         (stage, dtifit, [("bval_file", "bvals")]),
         (bet, dtifit, [("mask_file", "mask")]),
@@ -85,24 +83,31 @@ def _by_eddy(stage: Node, bet: Node, dtifit: Node) -> list[Any]:
     return [
         (stage, eddy, [("dwi_file", "in_file"), ("bval_file", "in_bval"), ("bvec_file", "in_bvec"),
                        ("acqp_file", "in_acqp"), ("index_file", "in_index")]),
+        (stage, bet, [("b0_file", "in_file")]),
         (bet, eddy, [("mask_file", "in_mask")]),
         (eddy, dtifit, [("out_corrected", "dwi"), ("out_rotated_bvecs", "bvecs")]),
     ]  # fmt: skip
 
 
-def _by_eddy_correct(stage: Node, dtifit: Node) -> list[Any]:
+def _by_eddy_correct(stage: Node, bet: Node, dtifit: Node) -> list[Any]:
+    """Align the weighted volumes to their mean, and each b0 to it rigidly."""
+    split = Node(SplitSeries(), name="split", mem_gb=2)
     # nipype's advice is to use Eddy, which cannot be used here.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        # Linear interpolation would blur every volume but the first.
+        # Linear interpolation would blur each volume by how far it had moved.
         interface = fsl.EddyCorrect(ref_num=0, args="spline", output_type="NIFTI_GZ")
     eddy_correct = Node(interface, name="eddy_correct", mem_gb=2)
     # The .ecclog is no output of the stock interface, so nipype would delete it.
     eddy_correct.config = {"execution": {"remove_unnecessary_outputs": False}}
-    rotate = Node(RotateBvecs(), name="rotate")
+    align_b0 = Node(AlignB0s(), name="align_b0")
+    join = Node(JoinSeries(), name="join", mem_gb=2)
     return [
-        (stage, eddy_correct, [("dwi_file", "in_file")]),
-        (stage, rotate, [("bvec_file", "bvec_file")]),
-        (eddy_correct, rotate, [("eddy_corrected", "corrected_file")]),
-        (eddy_correct, dtifit, [("eddy_corrected", "dwi")]),
-        (rotate, dtifit, [("bvec_file", "bvecs")]),
+        (stage, split, [(field, field) for field in RAW_FIELDS]),
+        (split, eddy_correct, [("weighted_file", "in_file")]),
+        (split, align_b0, [("b0_files", "b0_files"), ("mean_file", "mean_file")]),
+        (stage, join, [("bval_file", "bval_file"), ("bvec_file", "bvec_file")]),
+        (eddy_correct, join, [("eddy_corrected", "weighted_file")]),
+        (align_b0, join, [("b0_files", "b0_files")]),
+        (join, bet, [("b0_file", "in_file")]),
+        (join, dtifit, [("dwi_file", "dwi"), ("bvec_file", "bvecs")]),
     ]
