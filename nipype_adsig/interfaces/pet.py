@@ -18,13 +18,10 @@ if TYPE_CHECKING:
     from nipype_adsig.imaging.pet.registration import PetPlacement
 
 
-class FramesInputSpec(InputSpec):
+class AverageFramesInputSpec(InputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     pet_file = File(mandatory=True, desc="PET scan, 3D or a series of frames, in any units")
     metadata = traits.Dict(traits.Str, usedefault=True, desc="its BIDS sidecar, for the tracer and the frame times")
-
-
-class AverageFramesInputSpec(FramesInputSpec):
     realign = traits.Bool(True, usedefault=True, desc="correct motion between the frames")
 
 
@@ -36,22 +33,24 @@ class AverageFramesOutputSpec(TraitedSpec):
 class AverageFrames(Interface):
     """Realign and average the frames in the tracer's usual window."""
 
-    input_spec: type[InputSpec] = AverageFramesInputSpec
+    input_spec = AverageFramesInputSpec
     output_spec = AverageFramesOutputSpec
 
-    def _motion(self, frames: "Frames") -> list["np.ndarray"]:
-        import numpy as np
-
+    def _motion(self, frames: "Frames", folder: Path) -> list["np.ndarray"]:
         from nipype_adsig.imaging.pet.frames import estimate_motion
 
-        return estimate_motion(frames.images) if self.inputs.realign else [np.eye(4)] * len(frames.images)
+        return estimate_motion(frames.images)
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
         from nipype_adsig.imaging.images import save_image
         from nipype_adsig.imaging.pet.frames import average_frames, load_frames
 
         frames = load_frames(self.inputs.pet_file, self.inputs.metadata)
-        mean, motion = average_frames(frames, self._motion(frames))
+        moving = self.inputs.realign and len(frames.images) > 1
+        matrices = self._motion(frames, folder) if moving else [np.eye(4)] * len(frames.images)
+        mean, motion = average_frames(frames, matrices)
         summary = {"window": frames.window, "frames": float(len(frames.images)), "motion_mm": round(motion, 2)}
         return {"mean_file": save_image(mean, folder / "mean.nii"), "summary": summary}
 

@@ -5,9 +5,10 @@ from typing import Any
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.interfaces.fsl_support.pet import AverageFramesByFlirt
 from nipype_adsig.interfaces.pet import AverageFrames, CheckRegisteredPet, ComputeSuvr, RegisterPet
 from nipype_adsig.workflows.dwi import T1W_FIELDS
-from nipype_adsig.workflows.fsl.pet import init_pet_registration_wf, init_realign_wf
+from nipype_adsig.workflows.fsl.pet import init_pet_registration_wf
 
 SUVR_FIELDS = ["suvr_file", "template_regions_file", "measures_file"]
 
@@ -50,8 +51,7 @@ def init_pet_wf(
     helping = T1W_FIELDS if use_t1w and register else []
     inputnode = Node(IdentityInterface(["pet_file", "metadata", *T1W_FIELDS]), name="inputnode")
     inputnode.inputs.metadata = {}
-    # FSL's steps are workflows with the fields of the built-in interfaces.
-    average = init_realign_wf() if by_fsl and realign else Node(AverageFrames(realign=realign), "average", mem_gb=2)
+    average = Node((AverageFramesByFlirt if by_fsl else AverageFrames)(realign=realign), name="average", mem_gb=2)
     if by_fsl and register:
         place = init_pet_registration_wf(reference, use_t1w)
     else:

@@ -49,10 +49,8 @@ def load_frames(path: StrPath, metadata: Mapping[str, Any]) -> Frames:
 
 
 def estimate_motion(images: Sequence[nib.Nifti1Image]) -> list[np.ndarray]:
-    """For each frame, the rigid matrix from the RAS mm of the first to its own."""
+    """For each frame, the rigid matrix from the RAS mm of the first to its own. It needs two or more."""
     matrices = [np.eye(4) for _ in images]
-    if len(images) == 1:
-        return matrices
     volumes = [smooth(shrink(to_ras(image), 2.0), 3.0) for image in images]
     points = _head_points(volumes[0])
     found = [sample(volume, points) for volume in volumes]

@@ -32,12 +32,6 @@ def staged_frame(frame: nib.Nifti1Image) -> nib.Nifti1Image:
     return to_fsl(smooth(shrink(to_ras(frame), 2.0), 3.0))
 
 
-def frame_motion(matrices: list[np.ndarray], first: nib.Nifti1Image) -> list[np.ndarray]:
-    """From FLIRT's matrices of the staged frames to those of :func:`~.frames.estimate_motion`."""
-    grid = Grid.of(staged_frame(first))
-    return [np.eye(4), *(from_flirt(matrix, grid, grid) for matrix in matrices[1:])]
-
-
 def flirt_inputs(pet: nib.Nifti1Image, t1w: OwnT1w | None) -> FlirtInputs:
     """The reference is the person's T1, else the expected uptake. A scan with no brain is refused before FSL runs."""
     image = prepared(pet)

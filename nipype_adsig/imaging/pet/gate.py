@@ -12,7 +12,7 @@ from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, distance_from_brain, expected_image
 from nipype_adsig.imaging.quality import SCALES
 
-LEAST_FIT = 0.45
+LEAST_FIT = 0.5
 # Of the reference region and of each measured region. Many scanners cut the cerebellum's lowest slices.
 LEAST_COVERAGE = 0.8
 # Smooth changes say little about the pose, since any bright blob has them. This sigma takes them out.

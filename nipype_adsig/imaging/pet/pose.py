@@ -1,5 +1,6 @@
 """Finding the brain in a prepared PET scan: the affine matrix from the template, or from the person's T1."""
 
+from functools import cache
 from itertools import product
 
 import nibabel as nib
@@ -10,22 +11,22 @@ from scipy.spatial.transform import Rotation
 from nipype_adsig.imaging.affine import intensity_bins, register_points
 from nipype_adsig.imaging.diffusion_regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
-from nipype_adsig.imaging.pet.uptake import GRID, template_points
+from nipype_adsig.imaging.pet.uptake import GRID, compartments, template_points
 
 # In the template, the middle of the brain's blob of activity. The template is larger than most heads.
-BRAIN_CENTRE, TYPICAL_SCALE = np.array([0.0, -20.0, 8.0]), 0.9
+BRAIN_CENTRE, TYPICAL_SCALE = np.array([0.0, -20.0, 8.0]), 0.88
+TEXTURE_MM = 12.0
 
 
 def find_pose(image: nib.Nifti1Image, wide: bool = False) -> np.ndarray:
     """The matrix from template to scan; ``wide`` tries five times as many poses."""
-    coarse = smooth(shrink(image, 4.0), 3.0)
-    centre = _brain_centre(coarse)
-    poses = [from_matvec(turn, centre - turn @ BRAIN_CENTRE) for turn in TYPICAL_SCALE * _turns(wide)]
-    for spacing, stiffness, kept in ((14.0, 2.0, 6), (14.0, 0.5, 3), (9.0, 0.3, 1)):
-        points, basis = template_points(spacing)
-        fits = [register_points(coarse, points, basis, pose, stiffness=stiffness) for pose in poses]
+    coarse = smooth(shrink(image, 4.0), 2.0)
+    texture, poses = _texture(coarse), _starts(_brain_centre(coarse), wide)
+    for spacing, stiffness, kept in ((12.0, 1.0, 8), (12.0, 0.5, 3), (8.0, 0.3, 1)):
+        points, basis = _template_texture(spacing)
+        fits = [register_points(texture, points, basis, pose, stiffness=stiffness) for pose in poses]
         # A pose that hangs out of the image is judged on fewer points, and must not win by that.
-        scores = [fit * Grid.of(image).contains(apply_affine(pose, points)).mean() ** 0.25 for pose, fit in fits]
+        scores = [fit * Grid.of(image).contains(apply_affine(pose, points)).mean() ** 0.5 for pose, fit in fits]
         poses = [fits[index][0] for index in np.argsort(scores)[::-1][:kept]]
     pose = poses[0]
     # Stiffness is relative to the start, so each round lets go of it a little more.
@@ -40,13 +41,13 @@ def align_to_t1w(image: nib.Nifti1Image, t1w: OwnT1w, pose: np.ndarray) -> np.nd
     box = Grid.box(GRID.affine[:3, 3], apply_affine(GRID.affine, np.array(GRID.shape) - 1), 2.0)
     intensity = resample(head, box.moved(t1w.affine))
     brain = resample(to_ras(t1w.mask), box.moved(t1w.affine), order=0) > 0
-    points, compartments = template_points(5.0)
+    points, shares = template_points(5.0)
     # The person's own tissues, as PET would blur them. The compartments allow for uptake that differs by lobe.
     tissues = np.zeros((*box.shape, 5), np.float32)
     tissues[brain] = intensity_bins(intensity[brain], 5)
     outside = ~brain * np.minimum(intensity / np.median(intensity[brain]), 1)
     own = [sample(smooth(box.image(share), 3.0), points) for share in [*np.moveaxis(tissues, 3, 0), outside]]
-    basis, in_t1w = np.column_stack([*own, compartments]), apply_affine(t1w.affine, points)
+    basis, in_t1w = np.column_stack([*own, shares]), apply_affine(t1w.affine, points)
     matrix = rigid_start(t1w.affine, pose)
     for _ in range(2):
         matrix = register_points(image, in_t1w, basis, matrix, "rigid")[0]
@@ -55,17 +56,44 @@ def align_to_t1w(image: nib.Nifti1Image, t1w: OwnT1w, pose: np.ndarray) -> np.nd
 
 def rigid_start(t1w_affine: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """The rigid matrix from T1 to PET that best agrees with where the template lies in each."""
-    in_t1w, in_pet = (apply_affine(matrix, template_points(14.0)[0]) for matrix in (t1w_affine, pose))
+    in_t1w, in_pet = (apply_affine(matrix, template_points(12.0)[0]) for matrix in (t1w_affine, pose))
     turn = Rotation.align_vectors(in_pet - in_pet.mean(axis=0), in_t1w - in_t1w.mean(axis=0))[0].as_matrix()
     return from_matvec(turn, in_pet.mean(axis=0) - turn @ in_t1w.mean(axis=0))
 
 
-def _turns(wide: bool) -> np.ndarray:
+def _starts(centre: np.ndarray, wide: bool) -> list[np.ndarray]:
     """Tilts about upright, and every quarter turn: a header that mislabels the axes must not pass half-fitted."""
     if wide:
-        return Rotation.from_quat(np.random.default_rng(0).normal(size=(160, 4))).as_matrix()
-    tilts = Rotation.from_euler("xyz", [*product((-35, 0, 35), (0,), (-20, 20)), (-35, 0, 0), (35, 0, 0)], degrees=True)
-    return np.concatenate([tilts.as_matrix(), Rotation.create_group("O").as_matrix()])
+        random = np.random.default_rng(0)
+        turns = [
+            Rotation.from_rotvec(random.normal(0, 0.35, (100, 3))),
+            Rotation.from_quat(random.normal(size=(60, 4))),
+        ]
+        centres = centre + random.normal(0, 12, (160, 3))
+    else:
+        tilts = [*product((-35, 0, 35), (0,), (-20, 20)), (-35, 0, 0), (-18, 0, 0), (18, 0, 0), (35, 0, 0)]
+        turns = [Rotation.from_euler("xyz", tilts, degrees=True), Rotation.create_group("O")]
+        centres = np.tile(centre, (sum(map(len, turns)), 1))
+    linear = TYPICAL_SCALE * Rotation.concatenate(turns).as_matrix()
+    return [from_matvec(turn, at - turn @ BRAIN_CENTRE) for turn, at in zip(linear, centres, strict=True)]
+
+
+def _texture(coarse: nib.Nifti1Image) -> nib.Nifti1Image:
+    """Detail, capped so that the step from scalp to air counts no more than the fainter edges of the brain."""
+    data = values(coarse) - values(smooth(coarse, TEXTURE_MM))
+    typical = np.median(abs(data[values(coarse) >= values(coarse).mean()]))
+    return Grid.of(coarse).image(np.tanh(data / max(2 * typical, 1e-6)))
+
+
+@cache
+def _template_texture(spacing: float) -> tuple[np.ndarray, np.ndarray]:
+    points, basis = template_points(spacing)
+    return points, basis - np.column_stack([sample(share, points) for share in _broad_compartments()])
+
+
+@cache
+def _broad_compartments() -> list[nib.Nifti1Image]:
+    return [smooth(shrink(GRID.image(share), 6.0), TEXTURE_MM) for share in compartments()]
 
 
 def _brain_centre(coarse: nib.Nifti1Image) -> np.ndarray:

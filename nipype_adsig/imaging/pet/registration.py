@@ -33,12 +33,13 @@ def register_pet(pet: nib.Nifti1Image, reference_region: str | None, t1w: OwnT1w
     pose = cache(partial(find_pose, image))
 
     def attempt(own: OwnT1w | None, wide: bool, route: str) -> PetPlacement:
-        affine = pose(wide) if own is None else align_to_t1w(image, own, pose(wide))
-        # Before the warp too, which could bend anything towards a brain.
-        check_fit(image, Transform(affine))
         if own is None:
+            affine = pose(wide)
+            # Before the warp too, which could bend anything towards a brain.
+            check_fit(image, Transform(affine))
             warp = fit_warp(image, affine)
         else:
+            affine = align_to_t1w(image, own, pose(wide))
             warp = deform(GRID, *t1w_pair(own), "30x20x8", (1.7, 0.7), distance_from_brain() <= MARGIN_MM)
         return place(pet, Transform(affine, warp), reference_region, route)
 

@@ -25,8 +25,8 @@ from nipype_adsig.imaging.templates import load_brain_mask, load_template
 
 GRID = Grid.box((-87, -123, -84), (87, 90, 99), 3.0)
 BLUR_MM = 3.0
-# Beyond this distance from the brain, heads differ too much to help.
-MARGIN_MM = 9.0
+# How far from the brain images are compared. Any farther, and the edge of a bright scalp passes for the brain's.
+MARGIN_MM = 5.0
 # Template intensities over which CSF becomes tissue, and grey matter white.
 TISSUE_RAMP, WHITE_RAMP = (3200, 5200), (5900, 7000)
 # Grey matter that takes up a tracer alike: limbic, temporal, parietal, occipital, frontal, central, then the rest.

@@ -1,14 +1,17 @@
 """Interfaces that prepare PET for FLIRT and FNIRT, and take their results back."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
-from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
+from nipype.interfaces import fsl
+from nipype.interfaces.base import File, TraitedSpec
 
 from nipype_adsig.interfaces.base import Interface
 from nipype_adsig.interfaces.fsl_support.registration import OwnT1wInputSpec, load_own_t1w
 from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
-from nipype_adsig.interfaces.pet import AverageFrames, FramesInputSpec, MeanInputSpec, RegisterPet, RegisterPetInputSpec
+from nipype_adsig.interfaces.pet import AverageFrames, MeanInputSpec, RegisterPet, RegisterPetInputSpec
 
 if TYPE_CHECKING:
     import nibabel as nib
@@ -25,41 +28,24 @@ def _save(images: dict[str, "nib.Nifti1Image"], folder: Path) -> dict[str, Any]:
     return {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in images.items()}
 
 
-class StageFramesOutputSpec(TraitedSpec):
-    frame_files = traits.List(File(exists=True), desc="the frames in the tracer's window, smoothed and left-handed")
-    first_file = File(exists=True, desc="the first of them")
+class AverageFramesByFlirt(AverageFrames):
+    """Realign the frames in the tracer's usual window to the first by FLIRT, and average them."""
 
-
-class StageFrames(Interface):
-    """Write out the frames that FLIRT is to realign."""
-
-    input_spec = FramesInputSpec
-    output_spec = StageFramesOutputSpec
-
-    def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.pet.frames import load_frames
-        from nipype_adsig.imaging.pet.fsl import staged_frame
-
-        images = load_frames(self.inputs.pet_file, self.inputs.metadata).images
-        files = [*_save({f"frame{i}": staged_frame(image) for i, image in enumerate(images)}, folder).values()]
-        return {"frame_files": files, "first_file": files[0]}
-
-
-class AverageFlirtedFramesInputSpec(FramesInputSpec):
-    matrix_files = InputMultiObject(File(exists=True), mandatory=True, desc="from each staged frame to the first")
-
-
-class AverageFlirtedFrames(AverageFrames):
-    """Average the frames as FLIRT realigned them."""
-
-    input_spec = AverageFlirtedFramesInputSpec
-
-    def _motion(self, frames: "Frames") -> list["np.ndarray"]:
+    def _motion(self, frames: "Frames", folder: Path) -> list["np.ndarray"]:
         import numpy as np
 
-        from nipype_adsig.imaging.pet.fsl import frame_motion
+        from nipype_adsig.imaging.fsl_space import from_flirt
+        from nipype_adsig.imaging.grids import Grid
+        from nipype_adsig.imaging.pet.fsl import staged_frame
 
-        return frame_motion([np.loadtxt(file) for file in self.inputs.matrix_files], frames.images[0])
+        staged = {f"frame{number}": staged_frame(image) for number, image in enumerate(frames.images)}
+        first, *others = _save(staged, folder).values()
+        # nipype calls home when a stock interface is built.
+        with patch.dict(os.environ, NIPYPE_NO_ET="1", FSLOUTPUTTYPE="NIFTI_GZ"):
+            flirt = fsl.FLIRT(reference=first, dof=6, cost="normcorr", no_search=True, output_type="NIFTI_GZ")
+        matrices = [np.loadtxt(flirt.run(cwd=str(folder), in_file=file).outputs.out_matrix_file) for file in others]
+        grid = Grid.of(staged["frame0"])
+        return [np.eye(4), *(from_flirt(matrix, grid, grid) for matrix in matrices)]
 
 
 class StagePetInputSpec(MeanInputSpec, OwnT1wInputSpec):

@@ -1,10 +1,10 @@
-"""The steps of PET preprocessing that FSL can take over: realignment by FLIRT, registration by FLIRT and FNIRT."""
+"""From an averaged PET scan to template space, by FLIRT and FNIRT."""
 
 from nipype.interfaces import fsl
 from nipype.interfaces.utility import IdentityInterface
-from nipype.pipeline.engine import MapNode, Node, Workflow
+from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.interfaces.fsl_support.pet import AverageFlirtedFrames, GatePet, StageFrames, StagePet, StagePetWarp
+from nipype_adsig.interfaces.fsl_support.pet import GatePet, StagePet, StagePetWarp
 from nipype_adsig.workflows.dwi import T1W_FIELDS
 from nipype_adsig.workflows.fsl.installation import quietly
 
@@ -29,30 +29,6 @@ PET_WARP = {"warp_resolution": (24, 24, 24), "regularization_lambda": [600, 300]
 
 def _same(*fields: str) -> list[tuple[str, str]]:
     return [(field, field) for field in fields]
-
-
-@quietly
-def init_realign_wf(name: str = "realign_wf") -> Workflow:
-    """Realign the frames in the tracer's window to the first of them, and average them.
-
-    Inputs and Outputs are those of :class:`~nipype_adsig.interfaces.pet.AverageFrames`.
-    """
-    inputnode = Node(IdentityInterface(["pet_file", "metadata"]), name="inputnode")
-    stage = Node(StageFrames(), name="stage", mem_gb=2)
-    rigid = fsl.FLIRT(dof=6, cost="normcorr", no_search=True, output_type="NIFTI_GZ")
-    flirt = MapNode(rigid, iterfield=["in_file"], name="flirt")
-    average = Node(AverageFlirtedFrames(), name="average", mem_gb=2)
-    outputnode = Node(IdentityInterface(["mean_file", "summary"]), name="outputnode")
-
-    workflow = Workflow(name)
-    workflow.connect([
-        (inputnode, stage, _same("pet_file", "metadata")),
-        (stage, flirt, [("frame_files", "in_file"), ("first_file", "reference")]),
-        (inputnode, average, _same("pet_file", "metadata")),
-        (flirt, average, [("out_matrix_file", "matrix_files")]),
-        (average, outputnode, _same("mean_file", "summary")),
-    ])  # fmt: skip
-    return workflow
 
 
 @quietly
