@@ -39,9 +39,11 @@ def oriented_gradients(volume: np.ndarray, voxel_mm: ArrayLike = 1.0) -> np.ndar
 
 
 def _cell_weights(voxels: int, cells: int) -> np.ndarray:
-    """(cells, voxels): the share of each cell that each voxel fills, so that cells need not be whole voxels."""
-    edges = np.linspace(0, voxels, cells + 1)[:, None]
-    return np.diff(np.clip(edges - np.arange(voxels), 0, 1), axis=0).astype(np.float32) * cells / voxels
+    """(cells, voxels). A voxel is shared between the two nearest cells, so a small shift makes a small change."""
+    # Each voxel is cut into parts, so that a cell thinner than a voxel still gets its share.
+    parts = np.clip((np.arange(voxels * cells) + 0.5) / voxels - 0.5, 0, cells - 1)
+    weights = np.maximum(1 - np.abs(parts - np.arange(cells)[:, None]), 0).reshape(cells, voxels, cells).sum(axis=2)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def pyramid_hog(volume: np.ndarray, voxel_mm: ArrayLike = 1.0, levels: Sequence[int] = (1, 2, 4)) -> np.ndarray:

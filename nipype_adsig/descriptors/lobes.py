@@ -102,6 +102,7 @@ class Lobe:
         displacement = np.zeros((*self.grid.shape, 3), np.float32)
         for part in ndimage.find_objects(ndimage.maximum_filter(self.seen, 2 * _CONTEXT_VOXELS + 1).astype(np.uint8)):
             moving = ndimage.gaussian_filter(anatomy[part], 0.6)
+            moving *= 100 / (moving.max() or 1)  # greedy's correlation is not quite free of the scanner's gain.
             # On a grid of unit voxels, the warp's millimetres are voxels.
             warp = deform(Grid(moving.shape, np.eye(4)), reference[part], moving, *schedule, mask=self.seen[part])
             displacement[part] = warp.displacement

@@ -40,14 +40,16 @@ def tissue_levels(intensities: np.ndarray) -> np.ndarray:
     return np.sort(KMeans(3, init=start, n_init=1).fit(quantiles).cluster_centers_.ravel())
 
 
-def _tissues(anatomy: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tissues(anatomy: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The share of each voxel that is grey matter, and that is fluid."""
-    return np.interp(anatomy, levels, [0, 1, 0]), np.interp(anatomy, levels, [1, 0, 0])
+    return np.array([np.interp(anatomy, levels, [0, 1, 0]), np.interp(anatomy, levels, [1, 0, 0])])
 
 
-def _volumes(lobe: Lobe, anatomy: np.ndarray, levels: np.ndarray, warp: Deformation) -> list[float]:
+def _volumes(lobe: Lobe, anatomy: np.ndarray, levels: np.ndarray, warps: Sequence[Deformation]) -> list[float]:
     """For each region: its grey matter, the log of the fluid at its rim, and the grey matter around it."""
-    grey, fluid = (share * warp.jacobian for share in _tissues(warp.pull(anatomy), levels))
+    # Each alignment, the affine one included, errs in its own way, so their mean is steadier than any.
+    warped = [warp.jacobian * _tissues(warp.pull(anatomy), levels) for warp in warps]
+    grey, fluid = np.mean([_tissues(anatomy, levels), *warped], axis=0)
     volumes = []
     for probability, distance in (region_prior(name, lobe.spacing) for name in lobe.roi):
         rim = np.log(lobe.mean(fluid, distance <= RIM_MM) + 1e-3)
@@ -65,9 +67,9 @@ def _describe_lobe(
     measured = [volume for name, volume in maps.items() if name != "T1w"]
     if anatomy is not None:
         stiff, supple = (lobe.deformation(reference, anatomy, schedule) for schedule in (STIFF, SUPPLE))
-        found["tissue"] = lobe.pooled(np.stack(_tissues(anatomy, levels), axis=-1), 2, 2)
+        found["tissue"] = lobe.pooled(np.moveaxis(_tissues(anatomy, levels), 0, -1), 2, 2)
         found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
-        regional += _volumes(lobe, anatomy, levels, stiff)
+        regional += _volumes(lobe, anatomy, levels, (stiff, supple))
         measured = [stiff.pull(volume) for volume in measured]
     if measured:
         found["values"] = lobe.pooled(np.stack(measured, axis=-1), 2, 4)
