@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import (
     LEAST_CHANCE,
     carry_chances,
@@ -41,6 +42,9 @@ class Anatomy(Placement):
 
 def preprocess_t1w(t1w: nib.Nifti1Image) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
+    lowest, highest = np.percentile(values(t1w), [1, 99])
+    if lowest < -0.2 * abs(highest):
+        raise UnusableScanError("quality", "the intensities are far below zero, so tissues cannot be told apart")
     return first_passing(
         {"template": partial(_attempt, t1w, False), "template, wide search": partial(_attempt, t1w, True)}
     )

@@ -69,6 +69,8 @@ def undo_motion(series: nib.Nifti1Image, matrices: np.ndarray) -> None:
     """Resample each volume of ``series`` in place."""
     grid, data = Grid.of(series), values(series)
     for index, matrix in enumerate(matrices):
+        if np.array_equal(matrix, np.eye(4)):
+            continue
         volume, moved = grid.image(data[..., index].copy()), grid.moved(matrix)
         # Linear interpolation alone blurs the volumes that moved; a spline alone can ring below zero.
         spline, linear = (resample(volume, moved, order, "nearest") for order in (2, 1))
@@ -84,7 +86,7 @@ def _spread_points(grid: Grid, mask: np.ndarray) -> np.ndarray:
     """Random points in and around the brain, away from the first and last slices."""
     around = ndimage.maximum_filter(mask, 2 * np.ceil(5 / voxel_sizes(grid.affine)).astype(int) + 1)
     inner = np.zeros_like(around)
-    inner[1:-1, 1:-1, 1:-1] = True
+    inner[tuple(slice(1, -1) if size > 4 else slice(None) for size in mask.shape)] = True
     random = np.random.default_rng(0)
     voxels = random.choice(np.argwhere(around & inner), POINTS)
     return apply_affine(grid.affine, voxels + random.uniform(-0.5, 0.5, voxels.shape))

@@ -1,5 +1,6 @@
 """From a raw diffusion scan to its brain mask and tensor maps."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import nibabel as nib
@@ -54,6 +55,7 @@ def fit_tensor(
     stored = Grid.of(series).image(np.zeros(series.shape[:3], np.uint8))
     series = to_ras(series)
     mask = mask_brain(series, gradients)
+    _check_signal(series, gradients, mask, Path(dwi_file).name)
     if denoise:
         denoise_volumes(values(series), mask)
     if correct_motion:
@@ -84,3 +86,15 @@ def mask_brain(series: nib.Nifti1Image, gradients: Gradients) -> np.ndarray:
         raise UnusableScanError("quality", "no brain was found in the diffusion volumes")
     near = ndimage.distance_transform_edt(~core, spacing) <= 9
     return ndimage.binary_fill_holes(ndimage.binary_dilation(head & near))
+
+
+def _check_signal(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray, name: str) -> None:
+    """One blank or mislabelled volume would spoil every tensor, yet leave maps that look like a brain."""
+    levels = np.array([np.median(values(series)[..., index][mask]) for index in range(series.shape[3])])
+    plain, weighted = levels[~gradients.weighted], levels[gradients.weighted]
+    if levels.min() <= 0.1 * np.median(weighted):
+        raise UnusableScanError("quality", f"{name} has a volume with next to no signal in the brain")
+    if weighted.max() >= plain.min() * 1.1:
+        raise UnusableScanError(
+            "gradients", f"{name} has a weighted volume brighter than b0: check the b-values' order"
+        )

@@ -1,0 +1,126 @@
+import nibabel as nib
+import numpy as np
+import pytest
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.files import read_json
+from nipype_adsig.imaging.anatomy import preprocess_t1w
+from nipype_adsig.imaging.bias import correct_bias
+from nipype_adsig.imaging.grids import Grid, resample, shrink, values, voxel_mm3
+from nipype_adsig.imaging.images import load_image, load_labels
+from nipype_adsig.imaging.pose import find_brain
+from nipype_adsig.imaging.quality import check_regions
+from nipype_adsig.imaging.templates import load_brain_mask, load_template
+from nipype_adsig.workflows.anat import init_t1w_wf
+
+HIPPOCAMPI = np.array([[-25.0, -22, -15], [27, -20, -15]])
+
+
+def test_the_workflow_agrees_with_a_tracing(real_data, run_workflow):
+    scan = real_data / "traced-brains/sub-1125/anat/sub-1125_T1w.nii.gz"
+    outputs = run_workflow(init_t1w_wf(), t1w_file=str(scan))
+    truth = load_labels(real_data / "traced-brains-truth/sub-1125_dseg.nii.gz")
+    found = load_labels(outputs["regions_file"])
+    np.testing.assert_allclose(found.affine, truth.affine)
+    for label, least in {17: 0.8, 53: 0.8, 18: 0.65, 54: 0.65}.items():
+        ours, theirs = values(found) == label, values(truth) == label
+        assert 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) > least
+    assert read_json(outputs["measures_file"])["hippocampus_left_mm3"] == pytest.approx(3364, rel=0.2)
+    assert np.mean(values(load_labels(outputs["mask_file"])) == (values(load_image(scan)) > 0)) > 0.97
+
+
+def test_an_atrophied_head_passes_with_a_small_hippocampus(atrophied_head):
+    image, anatomy = atrophied_head
+    assert np.isin(values(anatomy.regions), (17, 53)).sum() * voxel_mm3(image) == pytest.approx(4147, rel=0.2)
+    assert 0.85e6 < values(anatomy.mask).sum() * voxel_mm3(image) < 1.25e6
+    np.testing.assert_array_equal(values(anatomy.corrected) > 0, values(image) > 0)
+
+
+def test_axis_order_changes_no_bit_and_nothing_is_printed(atrophied_head, capfd):
+    image, anatomy = atrophied_head
+    order = np.array([[2, -1], [0, 1], [1, -1]])
+    again = preprocess_t1w(image.as_reoriented(order))
+    for name in ("regions", "mask", "corrected"):
+        expected = getattr(anatomy, name).as_reoriented(order)
+        np.testing.assert_array_equal(values(getattr(again, name)), values(expected))
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("degrees", "wide"), [((25, 0, 0), False), ((0, -25, 25), False), ((-75, 0, 0), True)])
+def test_a_tilted_and_shifted_head_is_found(atrophied_head, degrees, wide):
+    image, anatomy = atrophied_head
+    motion = from_matvec(Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), [60, -60, 60])
+    found = find_brain(Grid.of(image).moved(motion).image(values(image)), wide)
+    expected = apply_affine(motion @ anatomy.affine, HIPPOCAMPI)
+    np.testing.assert_allclose(apply_affine(found, HIPPOCAMPI), expected, atol=1)
+
+
+def test_a_planted_bias_field_is_removed():
+    clean = shrink(load_template(), 2.0)
+    gain = np.exp(np.linspace(-0.4, 0.4, clean.shape[1], dtype=np.float32))[:, None]
+    corrected = correct_bias(Grid.of(clean).image(values(clean) * gain), load_brain_mask())
+    brain = values(clean) > 4000
+    left = values(corrected)[brain] / values(clean)[brain]
+    assert np.log(left).std() < 0.35 * np.log(np.broadcast_to(gain, brain.shape)[brain]).std()
+
+
+@pytest.mark.parametrize("shift", [(15, 0, 0), (0, 15, 0), (0, -13, 7.5), (0, 0, -15)])
+def test_the_gate_catches_a_shifted_region(atrophied_head, shift):
+    _, anatomy = atrophied_head
+    motion = from_matvec(np.eye(3), shift)
+    moved = Grid.of(anatomy.regions).moved(motion).image(values(anatomy.regions))
+    with pytest.raises(UnusableScanError, match="from where the anatomy puts it"):
+        check_regions(anatomy.corrected, moved, anatomy.affine, "planted")
+    # A wrong matrix that agrees with the wrong region must not vouch for it.
+    with pytest.raises(UnusableScanError):
+        check_regions(anatomy.corrected, moved, motion @ anatomy.affine, "planted")
+
+
+def test_the_gate_catches_a_missing_side(atrophied_head):
+    _, anatomy = atrophied_head
+    one_sided = Grid.of(anatomy.regions).image(values(anatomy.regions) * (values(anatomy.regions) != 53))
+    with pytest.raises(UnusableScanError, match="right hippocampus has 0%"):
+        check_regions(anatomy.corrected, one_sided, anatomy.affine, "planted")
+
+
+def test_still_more_atrophy_is_not_excluded(atrophied_head):
+    image, anatomy = atrophied_head
+    thinner = ndimage.grey_erosion(values(image), footprint=ndimage.generate_binary_structure(3, 1))
+    worse = preprocess_t1w(Grid.of(image).image(np.where(values(anatomy.mask), thinner, values(image))))
+    before, after = (np.isin(values(each.regions), (17, 53)) for each in (anatomy, worse))
+    assert after.sum() < before.sum()
+    np.testing.assert_allclose(ndimage.center_of_mass(after), ndimage.center_of_mass(before), atol=4)
+
+
+def test_a_scan_cropped_above_the_temporal_lobes_lacks_coverage(atrophied_head):
+    image, anatomy = atrophied_head
+    above = int(apply_affine(np.linalg.solve(image.affine, anatomy.affine), [0, -20, 10])[2])
+    with pytest.raises(UnusableScanError, match="field of view") as caught:
+        preprocess_t1w(image.slicer[:, :, above:])
+    assert caught.value.kind == "coverage"
+
+
+def test_a_head_whose_header_faces_backwards_is_excluded(atrophied_head):
+    small = shrink(atrophied_head[0], 2.0)
+    with pytest.raises(UnusableScanError):
+        preprocess_t1w(Grid.of(small).image(values(small)[::-1, ::-1]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "data",
+    [np.random.default_rng(0).random((60, 60, 60)), np.zeros((30, 30, 1)), np.ones((2, 2, 2))],
+    ids=["noise", "blank slice", "tiny"],
+)
+def test_no_brain_is_found_where_there_is_none(data):
+    with pytest.raises(UnusableScanError, match="no brain"):
+        preprocess_t1w(nib.Nifti1Image(data.astype(np.float32), np.diag([3.0, 3, 3, 1])))
+
+
+def test_standardised_intensities_are_refused():
+    data = resample(load_template(), Grid.box((-90, -120, -70), (90, 90, 100), 4.0))
+    with pytest.raises(UnusableScanError, match="below zero"):
+        preprocess_t1w(nib.Nifti1Image((data - data.mean()) / data.std(), np.diag([4.0, 4, 4, 1])))
