@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from nipype_adsig.dataset.tables import matching_columns, named_column, typed_column
+from nipype_adsig.dataset.tables import categories, matching_columns, named_column, typed_column
 
 SOURCE = "the table of people"
 USUAL_NAMES = {
@@ -24,7 +24,7 @@ def person_column(cells: pd.DataFrame, name: str, option: str, text: bool = Fals
         return values.map(lambda v: _SEXES.get(v.casefold(), v), na_action="ignore").astype(object)
     if name.casefold() == "age":  # BIDS has written the oldest as 89+.
         values = values.map(lambda v: v.removesuffix("+"), na_action="ignore")
-    return values.astype(object) if text or name.casefold() == "site" else typed_column(values, SOURCE)
+    return categories(values) if text or name.casefold() == "site" else typed_column(values, SOURCE)
 
 
 def available(cells: pd.DataFrame, names: Sequence[str]) -> list[str]:

@@ -109,7 +109,7 @@ def typed_column(cells: pd.Series, source: object) -> pd.Series:
     text = cells.dropna().astype(str)
     if text.empty:
         return cells.astype(float)
-    numbers = text.str.replace("\N{MINUS SIGN}", "-")
+    numbers = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
     commas = numbers[numbers.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")]
     if len(commas):
         if commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() or numbers.str.contains(r"\d\.\d").any():
@@ -126,8 +126,13 @@ def typed_column(cells: pd.Series, source: object) -> pd.Series:
             f"{source}, column {cells.name!r}: {text[values.isna()].iloc[0]!r} is not a plain number; "
             "correct it, or write n/a if it is missing"
         )
-    # The same word in another letter case is the same category.
-    spelling = text.groupby(text.str.casefold()).transform("min")
+    return categories(cells)
+
+
+def categories(cells: pd.Series) -> pd.Series:
+    """Text in which one word has one spelling, whatever its letter case, width or closing full stop."""
+    text = cells.dropna().astype(str)
+    spelling = text.groupby(text.str.normalize("NFKC").str.casefold().str.rstrip(".")).transform("min")
     return spelling.reindex(cells.index).astype(object)
 
 

@@ -61,6 +61,8 @@ def read_source(
     date_column: str | None = None,
 ) -> Source:
     table = read_table(path, [id_column] if id_column else ID_COLUMNS)
+    if not len(table):
+        raise InputError(f"{path} has a header and no rows")
     ids = _column(table, id_column, ID_COLUMNS, path, "--id-column")
     if ids is None:
         raise InputError(f"{path} has no column of ids such as participant_id; name it with --id-column")
@@ -92,7 +94,7 @@ def parse_day(text: object, source: str) -> date | None:
     try:
         return date.fromisoformat(text[:10].replace("/", "-"))
     except ValueError as error:
-        raise InputError(f"{source}: {text!r} could be several dates; write it as YYYY-MM-DD") from error
+        raise InputError(f"{source}: {text!r} is not a date written as YYYY-MM-DD") from error
 
 
 def _scan_day(root: Path, visit: Visit) -> date | None:
