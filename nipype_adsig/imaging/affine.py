@@ -67,7 +67,8 @@ def register_points(
 
 def intensity_bins(intensities: np.ndarray, count: int = 16) -> np.ndarray:
     """A basis for any piecewise linear function of the intensities, and so for another contrast."""
-    knots = np.linspace(*np.percentile(intensities, [1, 99]), count)
+    low, high = np.percentile(intensities, [1, 99])
+    knots = np.linspace(low, high, count)
     return np.column_stack([np.interp(intensities, knots, peak) for peak in np.eye(count)])
 
 

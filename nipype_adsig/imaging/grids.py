@@ -91,7 +91,7 @@ def shrink(image: nib.Nifti1Image, spacing: float) -> nib.Nifti1Image:
     for axis, factor in enumerate(factors):
         lines = np.moveaxis(data, axis, 0)
         end = len(lines) // factor * factor
-        total = sum(lines[start:end:factor].astype(np.float32) for start in range(factor))
+        total = np.asarray(sum(lines[start:end:factor].astype(np.float32) for start in range(factor)))
         data = np.moveaxis(total / np.float32(factor), 0, axis)
     blocks = nib.affines.from_matvec(np.diag(factors).astype(float), (factors - 1) / 2)
     return nib.Nifti1Image(np.ascontiguousarray(data), image.affine @ blocks)

@@ -3,10 +3,12 @@
 import math
 import zlib
 from pathlib import Path
+from typing import cast
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import voxel_sizes
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
@@ -92,8 +94,8 @@ def _checked_affine(stored: nib.Nifti1Image, path: Path) -> np.ndarray:
 def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
     data = np.empty(shape, np.float32, order="F")
-    with ImageOpener(path) as stream, np.errstate(invalid="ignore", over="ignore"):
-        proxy = type(stored).from_stream(stream.fobj).dataobj.reshape(shape)
+    with ImageOpener(str(path)) as stream, np.errstate(invalid="ignore", over="ignore"):
+        proxy = cast(ArrayProxy, type(stored).from_stream(stream.fobj).dataobj).reshape(shape)
         for volume in np.ndindex(shape[3:]):
             data[..., *volume] = proxy[..., *volume]
             np.nan_to_num(data[..., *volume], copy=False, nan=0.0, posinf=0.0, neginf=0.0)

@@ -46,8 +46,10 @@ def _tissue(maps: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarra
     """Voxels that were fitted and are not CSF, by MD or by what stands in for it."""
     if "MD" in maps:
         md = maps["MD"]
+    elif "RD" in maps and "AxD" in maps:
+        md = (2 * maps["RD"] + maps["AxD"]) / 3
     elif "RD" in maps or "AxD" in maps:
-        md = (2 * maps.get("RD", maps.get("AxD")) + maps.get("AxD", maps.get("RD"))) / 3
+        md = maps["RD" if "RD" in maps else "AxD"]
     else:
         return maps["FA"] > 0 if "FA" in maps else np.ones(shape, bool)
     return (md > 0) & (md < CSF_MD)

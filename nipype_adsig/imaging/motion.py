@@ -26,7 +26,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     def aligned(indices: np.ndarray) -> np.ndarray:
         return np.array([sample(volumes[i], apply_affine(matrices[i], points)) for i in indices])
 
-    def align(index: int, basis: np.ndarray, model: Model, step: int = 1) -> None:
+    def align(index: np.intp, basis: np.ndarray, model: Model, step: int = 1) -> None:
         matrices[index] = register_points(volumes[index], points[::step], basis[::step], matrices[index], model)[0]
 
     b0 = aligned(plain[:1])[0]
