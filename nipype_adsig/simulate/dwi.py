@@ -53,8 +53,7 @@ def render_dwi(person: Person) -> Scan:
         weighting = float(bval * scan.scanner.diffusivity)
         along = (fibres @ (scan.to_template @ turn @ bvec).astype(np.float32)) ** 2
         signal = sum(
-            b0 * float(np.exp(-weighting * d))
-            for b0, d in [(csf, CSF_DIFFUSIVITY), (scalp, SCALP_DIFFUSIVITY)]
+            b0 * float(np.exp(-weighting * d)) for b0, d in [(csf, CSF_DIFFUSIVITY), (scalp, SCALP_DIFFUSIVITY)]
         )
         for b0, healthy in [(grey, GREY_DIFFUSIVITY), (white, WHITE_DIFFUSIVITY)]:
             diffusivity = texture * _apparent(healthy, along) + damage * _apparent(DAMAGE_DIFFUSIVITY, along)

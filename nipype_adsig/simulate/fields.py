@@ -48,9 +48,7 @@ class RandomField:
     amplitudes: np.ndarray
 
     @classmethod
-    def draw(
-        cls, rng: np.random.Generator, wavelengths: tuple[float, float], components: int = 1
-    ) -> "RandomField":
+    def draw(cls, rng: np.random.Generator, wavelengths: tuple[float, float], components: int = 1) -> "RandomField":
         directions = rng.normal(size=(3, WAVES))
         directions /= np.linalg.norm(directions, axis=0)
         return cls(
@@ -62,6 +60,4 @@ class RandomField:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Shape (N, components)."""
         pieces = np.array_split(points, len(points) // POINTS_AT_ONCE + 1)
-        return np.concatenate(
-            [np.sin(piece @ self.frequencies + self.phases) @ self.amplitudes for piece in pieces]
-        )
+        return np.concatenate([np.sin(piece @ self.frequencies + self.phases) @ self.amplitudes for piece in pieces])

@@ -46,9 +46,7 @@ def draw_people(participants: int, effect: float, sites: int, seed: int, site_bi
     ]
 
 
-def draw_person(
-    number: int, diagnosis: str, effect: float, sites: int, seed: int, site_bias: float
-) -> Person:
+def draw_person(number: int, diagnosis: str, effect: float, sites: int, seed: int, site_bias: float) -> Person:
     """The diagnosis acts through ``effect`` and ``site_bias`` alone."""
     rng = _stream(seed, number, "person")
     disease = effect * STAGES[diagnosis]
@@ -56,9 +54,7 @@ def draw_person(
     sex = str(rng.choice(["F", "M"]))
     education = int(np.clip(round(rng.normal(15, 3)), 6, 22))
     mmse = int(np.clip(round(28 - 4.5 * disease + rng.normal(0, 2)), 0, 30))
-    severity = (
-        rng.normal(HEALTHY_SEVERITY + disease, SEVERITY_SD) + SEVERITY_PER_DECADE * (age - MEAN_AGE) / 10
-    )
+    severity = rng.normal(HEALTHY_SEVERITY + disease, SEVERITY_SD) + SEVERITY_PER_DECADE * (age - MEAN_AGE) / 10
     # Each class has its own third of the row of sites; those not tied to it take the sites in turn.
     tied_site = int((list(STAGES).index(diagnosis) + rng.random()) / len(STAGES) * sites)
     site = tied_site if rng.random() < site_bias else (number - 1) % sites
