@@ -19,7 +19,7 @@ from nipype_adsig.imaging.pet.registration import register_pet
 from nipype_adsig.imaging.pet.suvr import compute_suvr
 from nipype_adsig.imaging.pet.transform import Transform
 
-REFERENCE, POSES = "cerebellar-cortex", 4
+REFERENCE, POSES = "cerebellar-cortex", 3
 
 
 def preprocess(pet: nib.Nifti1Image) -> tuple[np.ndarray, dict[str, float], float]:

@@ -19,7 +19,8 @@ def describe_map(scan: ScanImages, name: str, voxel_mm: float, band_pass_ratio: 
     """Every feature of every region, named ``<region>_<family>_<feature>``."""
     regions = described_regions(scan, name, voxel_mm)
     filtered = band_pass(_crop(scan.map(name), list(regions.values())), band_pass_ratio)
-    window, features = scan.window(name), {}
+    window = scan.window(name)
+    features: dict[str, float] = {}
     for key, (box, mask) in regions.items():
         intensities = sample(filtered, box, order=1)[mask].astype(float) / window
         quantised = np.zeros(mask.shape, np.int16)

@@ -105,7 +105,7 @@ def tone_differences(levels: np.ndarray) -> dict[str, float]:
     gaps, both = abs(np.subtract.outer(i, i)), np.add.outer(p, p)
     unevenness = np.sum(abs(np.subtract.outer(i * p, i * p)))
     return {
-        "coarseness": 1 / max(p @ s, 1 / MOST_COARSENESS),
+        "coarseness": 1 / max(float(p @ s), 1 / MOST_COARSENESS),
         "contrast": np.sum(np.outer(p, p) * gaps**2) / (len(i) * (len(i) - 1)) * s.sum() / len(greys),
         "busyness": p @ s / unevenness if unevenness > 0 else 0.0,
         "complexity": np.sum(gaps * np.add.outer(p * s, p * s) / both) / len(greys),

@@ -12,18 +12,18 @@ from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, distance_from_brain, expected_image
 from nipype_adsig.imaging.quality import SCALES
 
-LEAST_FIT = 0.5
+LEAST_FIT = 0.45
 # Of the reference region and of each measured region. Many scanners cut the cerebellum's lowest slices.
 LEAST_COVERAGE = 0.8
-# Smooth changes say little about the pose, since any bright blob has them. This sigma takes them out.
-DETAIL_MM = 9.0
+# Any bright blob has an outline and smooth changes. So the outer voxels are left out, and this sigma is taken off.
+OUTER_VOXELS, DETAIL_MM = 3, 9.0
 
 
 def check_fit(image: nib.Nifti1Image, transform: Transform) -> float:
     """The correlation of a prepared scan's detail with what the template leads one to expect, inside the brain."""
     scales = np.linalg.svd(transform.affine[:3, :3], compute_uv=False)
     found, seen = transform.pull(image, GRID)
-    brain = seen & (distance_from_brain() == 0)
+    brain = seen & ndimage.binary_erosion(distance_from_brain() == 0, iterations=OUTER_VOXELS)
     fit = 0.0
     if brain.any():
         expected = values(expected_image(image, transform.affine))
