@@ -1,5 +1,6 @@
 """The usual tools, with their stock settings, doing the product's job from files to results."""
 
+import logging
 from pathlib import Path
 
 import harness
@@ -31,6 +32,7 @@ def syn_regions(anatomy_file: Path) -> np.ndarray:
 
 def dipy_then_syn(dwi_file: Path, bval_file: Path, bvec_file: Path, mask_file: Path) -> np.ndarray:
     """DIPY's motion correction and tensor, then SyN. The peer gets the brain mask for free."""
+    logging.getLogger("dipy").setLevel(logging.ERROR)
     gradients = gradient_table(np.loadtxt(bval_file), bvecs=np.loadtxt(bvec_file).T)
     series, mask = nib.load(dwi_file), nib.load(mask_file)
     corrected = motion_correction(series, gradients, affine=series.affine)[0]
