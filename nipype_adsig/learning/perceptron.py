@@ -11,19 +11,21 @@ from nipype_adsig.learning.classifiers import ArrayClassifier
 
 
 class Perceptron(ArrayClassifier):
-    """Rectified ``hidden`` layers with weight decay ``alpha``; its scores are for equally common classes."""
+    """Rectified ``hidden`` layers with weight ``decay`` on the mean loss; its scores are for equally common classes."""
 
-    def __init__(self, hidden: Sequence[int] = (32,), alpha: float = 1.0, random_state: int = 0) -> None:
+    def __init__(self, hidden: Sequence[int] = (32,), decay: float = 0.01, random_state: int = 0) -> None:
         self.hidden = hidden
-        self.alpha = alpha
+        self.decay = decay
         self.random_state = random_state
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         # Repeating the smaller classes' rows weights them; the perceptron takes no weights before scikit-learn 1.7.
         largest = np.bincount(y).max()
         rows = np.concatenate([np.resize(np.flatnonzero(y == label), largest) for label in range(y.max() + 1)])
+        # scikit-learn divides alpha by the number of rows, which would crush the weights in a small cohort.
+        alpha = self.decay * len(rows)
         network = MLPClassifier(
-            tuple(self.hidden), solver="lbfgs", alpha=self.alpha, max_iter=100, random_state=self.random_state
+            tuple(self.hidden), solver="lbfgs", alpha=alpha, max_iter=100, random_state=self.random_state
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The cap on steps is meant.
             network.fit(X[rows], y[rows])

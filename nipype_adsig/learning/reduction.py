@@ -36,7 +36,7 @@ class ReducingClassifier(ArrayClassifier):
         learnt._learn(X, y)
         own = [tuple((k, v) for k, v in setting.items() if not k.startswith(_NESTED)) for setting in grid]
         inner = [{k.removeprefix(_NESTED): v for k, v in s.items() if k.startswith(_NESTED)} for s in grid]
-        scores = {}
+        scores: dict[int, np.ndarray] = {}
         for reduction in set(own):
             learnt.set_params(**dict(reduction))
             places = [place for place, setting in enumerate(own) if setting == reduction]

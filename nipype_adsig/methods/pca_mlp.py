@@ -25,7 +25,7 @@ class PcaMlp(Method):
     slices: int = Field(3, ge=1, le=40)
     components: Components = 50
     hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field((32,), min_length=1)
-    weight_decays: tuple[Annotated[float, Field(ge=0)], ...] = Field((10.0, 1.0), min_length=1)
+    weight_decays: tuple[Annotated[float, Field(ge=0)], ...] = Field((0.1, 0.01), min_length=1)
 
     def extraction_settings(self) -> dict[str, Any]:
         return self.model_dump(include={"slices"})
@@ -38,7 +38,7 @@ class PcaMlp(Method):
             chosen = named_classifier(settings.classifier, settings.seed)
         else:
             network = Perceptron(self.hidden, random_state=settings.seed)
-            chosen = {"classifier": network, "grid": {"alpha": list(self.weight_decays)}}
+            chosen = {"classifier": network, "grid": {"decay": list(self.weight_decays)}}
         reduced = PrincipalComponents(components=self.components).around(**chosen)
         return self.tuned(settings, [Channels(experiment.feature_columns)], **reduced)
 

@@ -20,7 +20,7 @@ from nipype_adsig.settings import Settings
 
 SMALL = {
     "sphog": {"levels": [1, 2], "keep": [0.3]},
-    "pca-mlp": {"components": 5, "hidden": [4], "weight_decays": [10.0]},
+    "pca-mlp": {"components": 5, "hidden": [4], "weight_decays": [0.1]},
     "voxels": {"components": 0.9},
     "ensemble": {"vocabulary_sizes": [4]},
 }
@@ -60,8 +60,8 @@ def test_components_are_scikit_learns_up_to_one_scale(components, theirs):
 def test_the_perceptron_learns_what_no_line_separates_and_weights_a_rare_class():
     X = np.random.default_rng(0).normal(size=(400, 2))
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
-    assert Perceptron(alpha=0.1).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
-    rare = Perceptron(alpha=100).fit(X, np.arange(400) < 40)
+    assert Perceptron(decay=0.001).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
+    rare = Perceptron(decay=0.2).fit(X, np.arange(400) < 40)
     assert np.abs(rare.decision_function(X)).mean() < 0.3
 
 

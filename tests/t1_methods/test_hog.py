@@ -93,7 +93,7 @@ def test_the_chosen_subareas_peak_where_the_change_was_planted(phantoms, table_o
     image = nib.load(next(tmp_path.glob("*_desc-subareas_statmap.nii.gz")))
     peak = apply_affine(image.affine, np.unravel_index(image.get_fdata().argmax(), image.shape))
     # The finest cells are about 7 x 10 x 9 mm, in boxes 40 mm long.
-    assert min(np.linalg.norm(peak - focus) for focus in FOCUS_MNI.values()) < 9
+    assert min(np.linalg.norm(peak - focus) for focus in FOCUS_MNI.values()) < 6
 
 
 def test_comparison_variants_see_only_their_level_and_vote_among_themselves(table_of):
