@@ -14,11 +14,13 @@ from nipype_adsig.study.people import feature_files
 from nipype_adsig.study.records import Cohort, Extraction, Plan
 
 _GB = 2**30
-_LIBRARIES_GB, _TEMPLATES_GB, _FROZEN_NETWORK_GB, _NETWORK_GB = 0.75, 0.25, 1.0, 3.0
+_LIBRARIES_GB, _TEMPLATES_GB, _FROZEN_NETWORK_GB, _NETWORK_GB = 0.75, 0.25, 1.0, 2.0
 # By the role of the scan's main file: bytes of memory a voxel, and minutes for a million voxels.
 _BY_VOXEL = {"dwi": (40, 0.5), "pet": (24, 0.1)}
 _BY_VOXEL_OTHERWISE = (80, 0.3)
 _FSL_SLOWDOWN = 8
+# To train a network on a hundred people. A job that runs out of time is tried again, from its checkpoint.
+_GPU_MINUTES, _CPU_MINUTES, _LONGEST_MINUTES = 30, 300, 720
 # Until the features are extracted their size is not known.
 _GUESSED_FEATURE_BYTES = 2**19
 _FEATURE_COPIES = 8
@@ -61,8 +63,11 @@ def fit_needs(plan: Plan, experiment: Experiment, fits: int) -> Needs:
     kernels = 10 * 8 * _people(plan) ** 2 / _GB
     memory = _LIBRARIES_GB + _FEATURE_COPIES * _feature_gb(plan, experiment) + kernels
     if method.trains_network():
-        return Needs(memory + _NETWORK_GB, 30 + fits * 30 * hundreds, gpu=plan.settings.device != "cpu")
-    return Needs(memory, 10 + fits * (0.02 * hundreds if method.baseline else 0.5 * hundreds + 0.02 * hundreds**2))
+        device = plan.settings.device
+        minutes = 30 + fits * hundreds * (_GPU_MINUTES if device == "cuda" else _CPU_MINUTES)
+        return Needs(memory + _NETWORK_GB, min(minutes, _LONGEST_MINUTES), gpu=device != "cpu")
+    minutes = 10 + fits * (0.02 * hundreds if method.baseline else 0.5 * hundreds + 0.02 * hundreds**2)
+    return Needs(memory, min(minutes, _LONGEST_MINUTES))
 
 
 def summary_needs(plan: Plan) -> Needs:
@@ -71,5 +76,6 @@ def summary_needs(plan: Plan) -> Needs:
 
 
 def prediction_needs(plan: Plan) -> Needs:
+    """A model is always applied on the CPU."""
     applying, writing = fit_needs(plan, plan.experiments[0], 1), summary_needs(plan)
-    return Needs(max(applying.memory_gb, writing.memory_gb), 2 * writing.minutes, applying.gpu)
+    return Needs(max(applying.memory_gb, writing.memory_gb), 2 * writing.minutes)

@@ -7,11 +7,13 @@ import subprocess
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 import numpy as np
 from nipype.pipeline.engine import Node
+from nipype.pipeline.engine.utils import topological_sort
 from nipype.pipeline.plugins import MultiProcPlugin
 from nipype.pipeline.plugins.base import DistributedPluginBase
 
@@ -31,7 +33,6 @@ class SafePlugin(DistributedPluginBase):
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
         self._failures: list[Exception] = []
         self._attempts, self._again = Counter[str](), set[str]()
-        gc.freeze()  # MultiProc collects garbage before every submission, which would walk the whole graph.
         try:
             super().run(graph, config, updatehash)
         except RuntimeError:
@@ -85,10 +86,12 @@ class SafePlugin(DistributedPluginBase):
 
     def _generate_dependency_list(self, graph: Any) -> None:
         """The stock matrix is walked at every poll, which is quadratic; only its column sums are ever read."""
-        super()._generate_dependency_list(graph)
+        self.procs, _ = topological_sort(graph)
+        self.proc_done, self.proc_pending = np.zeros((2, len(graph)), bool)
         self._index = {node.itername: index for index, node in enumerate(self.procs)}
         self._children = [[self._index[child.itername] for child in graph.successors(node)] for node in self.procs]
         self.depidx = np.array([[graph.in_degree(node) for node in self.procs]]).view(np.matrix)
+        gc.freeze()  # MultiProc collects garbage before every submission, which would walk the whole graph.
 
     def _task_finished_cb(self, jobid: int, cached: bool = False) -> None:
         node = self.procs[jobid]
@@ -141,8 +144,8 @@ class SafeMultiProc(SafePlugin, MultiProcPlugin):
         self._busy: dict[str, Worker] = {}
 
     def _sort_jobs(self, jobids: Any, scheduler: str | None = None) -> Any:
-        """Every job returned is weighed against the free resources at every submission."""
-        return jobids[: self.processors + 50]
+        """The stock plugin weighs every ready job at every submission, even once the CPUs are taken."""
+        return takewhile(lambda _: len(self._busy) < self.processors, jobids[: self.processors + 50])
 
     def _send_procs_to_workers(self, updatehash: bool = False, graph: Any = None) -> None:
         super()._send_procs_to_workers(updatehash, graph)

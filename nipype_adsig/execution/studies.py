@@ -1,5 +1,6 @@
 """Running a plan from start to end."""
 
+import gc
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -76,7 +77,14 @@ def _driver(plan: Plan, result: Path | None, progress: bool) -> Iterator[_Driver
 
         plan.tools["FSL"] = require_fsl()
     with new_run(plan, result) as run, closing(Runner(run.folder, plan.settings, run.logs)) as runner:
-        yield _Driver(plan, run, runner, progress)
+        usual = gc.get_threshold()
+        if plan.settings.plugin != "Linear":
+            # Building and copying a large graph would set off one full collection after another.
+            gc.set_threshold(100_000)
+        try:
+            yield _Driver(plan, run, runner, progress)
+        finally:
+            gc.set_threshold(*usual)
 
 
 def _study(plan: Plan, driver: _Driver) -> Path | None:

@@ -1,0 +1,122 @@
+"""What the workflow costs on the demo: against direct calls, on two cores against one, and rerun with nothing to do.
+
+python benchmarks/overhead.py FOLDER [--participants 36] [--folds 6]
+
+Each timing is a new process, start-up included. The ratios of wall time need two idle cores.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from nipype_adsig.execution.allocation import JOB_ENVIRONMENT
+
+ADSIG = [sys.executable, "-m", "nipype_adsig"]
+
+
+def direct_scan(plan, scan):
+    """A diffusion scan through the bodies of its three interfaces, with no node, status file or fingerprint."""
+    from nipype_adsig.dataset.scans import MAP_OF_PARAM
+    from nipype_adsig.descriptors.profile import content_digest, scan_profile
+    from nipype_adsig.files import read_json
+    from nipype_adsig.interfaces.dwi import FitTensor, PlaceDiffusionRegions
+    from nipype_adsig.interfaces.regions import MeasureRegions
+    from nipype_adsig.report.outlines import draw_outlines
+    from nipype_adsig.study.extraction import extract_features
+    from nipype_adsig.study.records import ScanStatus
+
+    folder = plan.out_dir / scan.key
+    folder.mkdir()
+    made = FitTensor(**{f"{role}_file": scan.files[role] for role in ("dwi", "bval", "bvec")})._compute(folder)
+    made |= PlaceDiffusionRegions(**{name: made[name] for name in ("fa_file", "md_file", "mask_file")})._compute(folder)
+    maps = {name: made[f"{param}_file"] for param, name in MAP_OF_PARAM.items()}
+    made |= MeasureRegions(map_files=maps, regions_file=made["regions_file"])._compute(folder)
+    outputs = maps | {role: made[f"{role}_file"] for role in ("regions", "affine")} | {"figure": folder / "figure.jpg"}
+    status = ScanStatus(
+        scan=scan,
+        fingerprint=scan.key,
+        content=content_digest(scan.source),
+        outputs={role: str(Path(file).relative_to(plan.out_dir)) for role, file in outputs.items()},
+        quality=read_json(made["quality_file"]),
+        measures=read_json(made["measures_file"]),
+    )
+    images = status.images(plan.out_dir, ["hippocampus", "amygdala"])
+    draw_outlines(images, outputs["figure"])
+    status.profile = scan_profile(images)
+    status.features = extract_features(plan, status, plan.extractions())
+    return status
+
+
+def direct_study(bids_dir, out_dir, options):
+    from nipype_adsig.settings import Settings
+    from nipype_adsig.study.cohort import assemble_cohort
+    from nipype_adsig.study.evaluation_jobs import evaluation_jobs, run_evaluation
+    from nipype_adsig.study.models import fit_model
+    from nipype_adsig.study.plan import plan_study
+    from nipype_adsig.study.publishing import publish_study
+
+    plan = plan_study(bids_dir, out_dir, Settings(**options))
+    plan.derivatives.describe(plan.source_name, plan.synthetic)
+    cohort = assemble_cohort(plan, [direct_scan(plan, scan) for scan in plan.scans])
+    predictions = [file for job in evaluation_jobs(plan) for file in run_evaluation(cohort, job)]
+    fitted = [experiment.name for experiment in plan.experiments if not experiment.voters]
+    models = [folder for name in fitted for task in plan.tasks for folder in fit_model(cohort, name, task)]
+    publish_study(cohort, predictions, models)
+
+
+def timed(title, command):
+    before, start = os.times(), time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, env=os.environ | JOB_ENVIRONMENT)
+    wall, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    print(f"{title:<24}{wall:8.1f} s wall {cpu:8.1f} s CPU", flush=True)
+    return wall, cpu
+
+
+def compare(phantoms, results, options):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+    def run(name, cores):
+        return [*ADSIG, "run", phantoms, results / name, "group", *flags, f"--nprocs={cores}"]
+
+    call = [sys.executable, __file__, phantoms, "--direct", results / "direct", json.dumps(options)]
+    direct = timed("direct calls", call)
+    one, two = timed("one core", run("one", 1)), timed("two cores", run("two", 2))
+    rerun = timed("rerun", run("two", 2))
+    answer = min(timed("--help", [*ADSIG, "--help"]) for _ in range(3))
+    tables = {(results / name / "group" / "predictions.tsv").read_text() for name in ("direct", "one", "two")}
+    print(f"\nPredictions are {'identical' if len(tables) == 1 else 'DIFFERENT'}")
+    print(f"Overhead   {1 - direct[0] / one[0]:.1%} of wall time ({1 - direct[1] / one[1]:.1%} of CPU time)")
+    print(f"Two cores  {one[0] / two[0]:.2f} times as fast as one")
+    print(f"Rerun      {rerun[0] / two[0]:.1%} of the first run on two cores")
+    print(f"--help     {answer[0]:.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, help="keeps the phantoms from one run to the next")
+    parser.add_argument("--participants", type=int, help="(default: the demo's)")
+    parser.add_argument("--folds", type=int, help="(default: the demo's)")
+    parser.add_argument("--direct", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.direct:
+        return direct_study(arguments.folder, Path(arguments.direct[0]), json.loads(arguments.direct[1]))
+
+    from nipype_adsig.cli.commands import DEMO_PARTICIPANTS, DEMO_STUDY
+
+    people = arguments.participants or DEMO_PARTICIPANTS
+    phantoms = arguments.folder.absolute() / f"phantoms-{people}"
+    if not phantoms.exists():
+        subprocess.run([*ADSIG, "simulate", phantoms, f"--participants={people}"], check=True)
+    results = Path(tempfile.mkdtemp(dir=phantoms.parent))
+    compare(phantoms, results, DEMO_STUDY | ({"folds": arguments.folds} if arguments.folds else {}))
+    shutil.rmtree(results)
+
+
+if __name__ == "__main__":
+    main()
