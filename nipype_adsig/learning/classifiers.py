@@ -81,7 +81,16 @@ def _solve_duels(K: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, np
         weights[svm.support_[owner == second], duel] = svm.dual_coef_[first, owner == second]
     # scikit-learn turns LIBSVM's signs round for two classes, and only then.
     sign = 1 if n_classes == 2 else -1
-    return sign * weights, sign * svm.intercept_
+    weights, offsets, bounds = sign * weights, sign * svm.intercept_, C * balanced_weights(y)
+    for duel, (first, second) in enumerate(pairs):
+        rows = (y == first) | (y == second)
+        # With every row at its bound the offset is free within an interval, and rounding sends LIBSVM to one
+        # end of it, where everybody gets one class. The point halfway between the classes is as good a solution.
+        if np.allclose(np.abs(weights[rows, duel]), bounds[rows]):
+            margins = K @ weights[:, duel]
+            middle = -(margins[y == first].mean() + margins[y == second].mean()) / 2
+            offsets[duel] = np.clip(middle, -1 - margins[y == first].min(), 1 - margins[y == second].max())
+    return weights, offsets
 
 
 def _worst_duel(duels: np.ndarray, n_classes: int) -> np.ndarray:

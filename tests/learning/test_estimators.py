@@ -48,6 +48,14 @@ def test_svm_agrees_with_libsvm(classes, kernel):
         np.testing.assert_allclose(ours.decision_function(new) / 2, theirs.decision_function(new), atol=0.01)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("sizes", [(10, 13), (10, 13, 17)])
+def test_a_small_c_does_not_put_everyone_in_one_class(kernel, sizes):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(0).normal(size=(len(y), 6)) + 3 * np.eye(6)[y]
+    assert KernelSVM(kernel, C=0.05, gamma=0.1).fit(X, y).score(X, y) > 0.8
+
+
 @pytest.mark.parametrize("features", [8, 300])
 def test_logistic_agrees_with_scikit_learn_on_wide_data_too(features):
     X, y, new, _ = problem(3, features=features)
