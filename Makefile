@@ -8,16 +8,21 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[test]"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# The tests cover the networks too, which takes torch.
+.venv/installed-for-tests: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[deep,test]"
 	touch $@
 
 demo: install
 	$(BIN)/adsig demo
 
-test: install
+test: .venv/installed-for-tests
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: install
+lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -47,7 +47,7 @@ def option(default: Any, group: str, metavar: str, text: str, **limits: Any) -> 
 class Settings(Options):
     # fmt: off
     method: Annotated[list[str], *Many] = option(
-        [], STUDY, "NAME[:MAP+MAP]", "methods to compare (default: sift-bow); the baselines run beside them")
+        [], STUDY, "NAME[:MAP+MAP]", "methods to compare (default: sift-bow ensemble); the baselines run beside them")
     maps: Annotated[list[Map], *Many] = option(
         [], STUDY, "NAME", "maps for the methods that name none (default: those of the method's paper)")
     roi: Annotated[list[Literal["hippocampus", "amygdala"]], *Many] = option(

@@ -6,26 +6,9 @@ from pathlib import Path
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.gradients import read_gradients, tensor_volumes
-from nipype_adsig.imaging.images import _check_fetched, _checked_affine, _checked_shape, load_image
+from nipype_adsig.imaging.images import load_image, read_header
 
 _DIMENSIONS = {"dwi": (4,), "pet": (3, 4)}
-
-
-def read_header(path, dimensions):  # type: ignore
-    import math
-
-    import nibabel as nib
-
-    try:
-        _check_fetched(path)
-        stored = nib.load(path)
-    except UnusableScanError:
-        raise
-    except Exception:
-        load_image(path)
-    shape = _checked_shape(stored, path, min(max(stored.ndim, dimensions[0]), dimensions[-1]))
-    _checked_affine(stored, path)
-    return shape, stored.dataobj.offset + math.prod(shape) * stored.get_data_dtype().itemsize
 
 
 def _looks_whole(path: Path, size: int) -> bool:
@@ -39,7 +22,7 @@ def _looks_whole(path: Path, size: int) -> bool:
 
 def _check_image(path: Path, dimensions: tuple[int, ...]) -> tuple[int, ...]:
     shape, size = read_header(path, dimensions)
-    if not _looks_whole(path, size):
+    if path.suffix != ".mgz" and not _looks_whole(path, size):
         load_image(path, len(shape))  # Only reading it can tell, since some compressors write several parts.
     return shape
 
@@ -55,7 +38,7 @@ def scan_problems(scan: Scan) -> list[UnusableScanError]:
     problems = []
     for role, file in scan.files.items():
         try:
-            if role not in ("bval", "bvec") and not file.endswith(".mgz"):
+            if role not in ("bval", "bvec"):
                 shape = _check_image(Path(file), _DIMENSIONS.get(role, (3,)))
                 if role == "dwi":
                     _check_gradients(scan, shape[3])

@@ -82,7 +82,9 @@ def _visit_of(path: Path, folder: Path, people: People, sessions: Sessions) -> V
     if person is None:
         return None
     own = sessions.get(person, set())
-    return person, f"ses-{named[1][1]}" if named[1] else next(iter(own)) if len(own) == 1 else ""
+    if named[1] and own != {""}:  # Clinica names a session even where the dataset has none.
+        return person, f"ses-{named[1][1]}"
+    return person, next(iter(own)) if len(own) == 1 else ""
 
 
 def _allowed(found: _Found, filters: dict[str, dict]) -> bool:

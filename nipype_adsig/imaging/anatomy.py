@@ -40,21 +40,21 @@ class Anatomy(Placement):
     mask: nib.Nifti1Image
 
 
-def preprocess_t1w(t1w: nib.Nifti1Image) -> Anatomy:
+def preprocess_t1w(t1w: nib.Nifti1Image, unbias: bool = True) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
     lowest, highest = np.percentile(values(t1w), [1, 99])
     if lowest < -0.2 * abs(highest):
         raise UnusableScanError("quality", "the intensities are far below zero, so tissues cannot be told apart")
-    return first_passing(
-        {"template": partial(_attempt, t1w, False), "template, wide search": partial(_attempt, t1w, True)}
-    )
+    attempt = partial(_attempt, t1w, unbias)
+    return first_passing({"template": partial(attempt, False), "template, wide search": partial(attempt, True)})
 
 
-def _attempt(t1w: nib.Nifti1Image, wide: bool, route: str) -> Anatomy:
+def _attempt(t1w: nib.Nifti1Image, unbias: bool, wide: bool, route: str) -> Anatomy:
     image = to_ras(t1w)
     affine = find_brain(image, wide)
     check_pose(image, affine)
-    corrected = correct_bias(image, Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask())))
+    brain = Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask()))
+    corrected = correct_bias(image, brain) if unbias else image
     regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
     mask = _mask_brain(corrected, affine) | (regions > 0)

@@ -2,6 +2,8 @@
 
 import math
 import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -21,22 +23,42 @@ MOST_VALUES = 1_100_000_000
 VOXEL_MM = (0.05, 50.0)
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[nib.Nifti1Image]:
+    """The header, and the values on demand; whatever goes wrong in reading them becomes a refusal."""
+    try:
+        _check_fetched(path)
+        stored = nib.load(path)
+        if isinstance(stored, nib.MGHImage):  # FreeSurfer's.
+            stored = nib.Nifti1Image(stored.dataobj, stored.affine)
+        if not isinstance(stored, nib.Nifti1Image):
+            raise _refusal(path, "is not a NIfTI image")
+        yield stored
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+        cause = " ".join(str(error).split())
+        raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
+
+
+def read_header(path: Path, dimensions: Sequence[int]) -> tuple[tuple[int, ...], int]:
+    """The shape, with one of these numbers of dimensions, and the bytes that a whole file unpacks to."""
+    with _opened(path) as stored:
+        shape = _checked_shape(stored, path, min(max(stored.ndim, min(dimensions)), max(dimensions)))
+        _checked_affine(stored, path)
+        proxy = cast(ArrayProxy, stored.dataobj)
+        return shape, proxy.offset + math.prod(shape) * proxy.dtype.itemsize
+
+
 def load_image(path: StrPath, ndim: int = 3) -> nib.Nifti1Image:
     """Read an image as finite float32 values on its own grid; NaN and infinity become zero.
 
     Raises :class:`UnusableScanError` with the file's name and the cause.
     """
     path = Path(path)
-    try:
-        _check_fetched(path)
-        stored = nib.load(path)
-        if not isinstance(stored, nib.Nifti1Image):
-            raise _refusal(path, "is not a NIfTI image")
+    with _opened(path) as stored:
         shape, affine = _checked_shape(stored, path, ndim), _checked_affine(stored, path)
+        if path.suffix == ".mgz":
+            return nib.Nifti1Image(np.nan_to_num(stored.get_fdata(dtype=np.float32)).reshape(shape), affine)
         return nib.Nifti1Image(_read_values(stored, path, shape), affine)
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
-        cause = " ".join(str(error).split())
-        raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
 
 
 def load_labels(path: StrPath) -> nib.Nifti1Image:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import File
+from nipype.interfaces.base import File, traits
 
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
@@ -12,6 +12,7 @@ from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 class PreprocessT1wInputSpec(InputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+    correct_bias = traits.Bool(True, usedefault=True, desc="turn it off for a scan that is corrected already")
 
 
 class PreprocessT1wOutputSpec(PlacementOutputSpec):
@@ -32,7 +33,7 @@ class PreprocessT1w(Interface):
         from nipype_adsig.imaging.images import load_image, save_image
 
         with threadpool_limits(1):
-            anatomy = preprocess_t1w(load_image(self.inputs.t1w_file))
+            anatomy = preprocess_t1w(load_image(self.inputs.t1w_file), self.inputs.correct_bias)
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
             "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),

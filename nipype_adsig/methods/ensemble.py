@@ -41,7 +41,7 @@ def member_kinds(channel: Channel) -> list[str]:
 
 class Ensemble(Method):
     name: ClassVar = "ensemble"
-    paper_maps: ClassVar = ("T1w", "FA", "MD", "RD", "SUVR")
+    paper_maps: ClassVar = ("FA", "MD", "RD")  # One modality, so that by default nobody drops out for lack of another.
     default_classifier: ClassVar = "logistic"
     estimator_classes: ClassVar = (Committee, Member, SeenFeatures)
     references: ClassVar = {"sift": WordsMethod.references["sift"]}

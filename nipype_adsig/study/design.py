@@ -15,7 +15,7 @@ from nipype_adsig.methods.base import Experiment, Method
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
 
-DEFAULT_METHODS = ["sift-bow"]
+DEFAULT_METHODS = ["sift-bow", "ensemble"]
 _FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
 
 

@@ -14,6 +14,7 @@ from nipype_adsig.dataset.scans import Scan, chosen_people, describe_dataset, fi
 from nipype_adsig.dataset.tracers import only_tracer, with_tracer
 from nipype_adsig.errors import InputError
 from nipype_adsig.imaging.shared_regions import check_roi_image
+from nipype_adsig.interfaces.fsl_support.staging import require_plain_path
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.candidates import find_candidates, scans_by_visit
 from nipype_adsig.study.design import design_experiments, design_tasks
@@ -36,8 +37,8 @@ def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     Derivatives(out_dir, settings.study).check_ours()
     if settings.roi_image:
         check_roi_image(settings.roi_image, settings.roi)
-    if settings.backend == "fsl" and any(character.isspace() for character in str(plan.work_dir)):
-        raise InputError(f"FSL cannot work in {plan.work_dir}, a path with a space: give another --work-dir")
+    if settings.backend == "fsl":
+        require_plain_path(plan.work_dir)
     return plan
 
 

@@ -9,6 +9,7 @@ from nipype.pipeline.engine import Node, Workflow
 from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.scans import MAP_OF_PARAM, Scan
 from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.images import read_header
 from nipype_adsig.interfaces.given import AdoptMap, AdoptRegions, PlaceSharedRegions
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 from nipype_adsig.settings import Settings
@@ -69,18 +70,23 @@ def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w:
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
     anatomy = _factory("init_t1w_wf", settings)()
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
+    if settings.backend == "builtin":
+        anatomy.inputs.preprocess.correct_bias = "corrected" not in scan.done
     return _outputs(anatomy, "T1w", "mask", "regions", "affine", "quality", "measures")
 
 
 def _suvr(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
     from nipype_adsig.workflows.pet import init_pet_wf
 
-    steps = {"realign": "corrected", "register": "registered", "normalise": "normalised"}
-    needed = {step: done not in scan.done for step, done in steps.items()}
-    t1w = t1w if needed["register"] else {}
+    realign, register, normalise = (step not in scan.done for step in ("corrected", "registered", "normalised"))
+    t1w = t1w if register else {}
+    # Another tool's average keeps the sidecar of the frames that it was made from.
+    averaged = scan.done and len(read_header(scan.source, (3, 4))[0]) == 3
     fwhm = 0.0 if "SUVR" in scan.files else settings.fwhm  # Our own output is smooth already.
-    pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, use_t1w=bool(t1w), **needed)
-    pet.inputs.inputnode.trait_set(pet_file=str(scan.source), metadata=scan.metadata(), **_t1w_inputs(t1w))
+    pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, bool(t1w), realign, register, normalise)
+    pet.inputs.inputnode.trait_set(
+        pet_file=str(scan.source), metadata={} if averaged else scan.metadata(), **_t1w_inputs(t1w)
+    )
     return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures")
 
 
