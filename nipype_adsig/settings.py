@@ -120,7 +120,7 @@ class Settings(Options):
     mem_gb: float | None = option(None, EXECUTION, "GB", "memory for all the jobs at once", gt=0)
     device: Literal["auto", "cpu", "cuda"] = option("auto", EXECUTION, "NAME", "where networks run")
     work_dir: Absolute | None = option(None, EXECUTION, "DIR", "for intermediate files (default: OUT_DIR/work)")
-    overwrite: bool = option(False, EXECUTION, "", "replace a finished study that had other settings")
+    overwrite: bool = option(False, EXECUTION, "", "replace finished results that had other settings")
     # fmt: on
 
     method_settings: dict[str, dict[str, Any]] = {}

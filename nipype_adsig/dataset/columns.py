@@ -1,6 +1,7 @@
 """The columns about people that a study uses, found under their usual names and typed."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import pandas as pd
 
@@ -18,8 +19,10 @@ _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 
 def person_column(cells: pd.DataFrame, name: str, option: str, text: bool = False) -> pd.Series:
     """A column by the user's name for it; age, sex, education and site also go by their usual others."""
-    usual = matching_columns(cells, USUAL_NAMES.get(name.casefold(), ()))
-    values = cells[usual[0] if usual else named_column(cells, name, SOURCE, option)]
+    # Two datasets of one study may spell a column differently, so each row takes the first that it has.
+    spellings = matching_columns(cells, USUAL_NAMES.get(name.casefold(), [name]))
+    spellings = sorted(spellings, key=lambda spelling: spelling != name) or [named_column(cells, name, SOURCE, option)]
+    values = reduce(pd.Series.combine_first, (cells[spelling].astype(object) for spelling in spellings))
     if name.casefold() == "sex":
         return values.map(lambda v: _SEXES.get(v.casefold(), v), na_action="ignore").astype(object)
     if name.casefold() == "age":  # BIDS has written the oldest as 89+.

@@ -11,6 +11,7 @@ from nipype_adsig.files import write_json, write_text
 
 GENERATOR = "nipype_adsig"
 TEMPLATE = "MNI152NLin6Asym"
+_TOP_FILES = ("report*.html", "sub-*.html", "predictions.tsv", "quality.tsv", "exclusions.tsv")
 _ENDINGS = {
     "regions": "desc-roi_dseg.nii.gz",
     "mask": "desc-brain_mask.nii.gz",
@@ -58,8 +59,16 @@ class Derivatives:
                 raise InputError(f"{self.root} holds another dataset: choose a new OUT_DIR")
         elif self.root.is_file():
             raise InputError(f"{self.root} is a file: choose a folder as OUT_DIR")
-        elif taken := [p for p in (self.group, self.report, self.root / "predictions.tsv") if p.exists()]:
+        elif taken := [path for pattern in (self.group.name, *_TOP_FILES) for path in self.root.glob(pattern)]:
             raise InputError(f"{taken[0]} was not written by adsig: choose a new OUT_DIR")
+
+    def check_not_input(self, file: Path | None) -> None:
+        """Refuse an input that a run would write over."""
+        if file and (
+            file.resolve().is_relative_to(self.group.resolve())
+            or (file.resolve().parent == self.root.resolve() and any(map(file.match, _TOP_FILES)))
+        ):
+            raise InputError(f"{file} is an output that this run would replace: give a copy of it from another folder")
 
     def describe(self, source_name: str, synthetic: bool) -> None:
         name = f"Alzheimer's disease signatures of {source_name}" + (" (synthetic)" if synthetic else "")

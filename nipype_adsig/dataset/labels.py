@@ -1,11 +1,12 @@
 """Giving each visit its diagnosis, and whatever else the tables say of it."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nipype_adsig.dataset.diagnoses import ENTRY_COLUMNS, find_label_column, map_diagnoses, usual_meaning
-from nipype_adsig.dataset.ids import People
+from nipype_adsig.dataset.ids import People, session_key
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tables import column_key, matching_columns, named_column
 from nipype_adsig.dataset.visits import (
@@ -69,14 +70,19 @@ def _matches(source: Source, visits: dict[str, list[Visit]], window: int) -> Ite
             yield visit, rows_of_visit(source, rows[participant], visit, len(own) == 1, window)
 
 
-def _fill_cells(sources: Sequence[Source], visits: dict[str, list[Visit]], window: int) -> None:
+def _fill_cells(
+    sources: Sequence[Source], sessions: Source | None, visits: dict[str, list[Visit]], window: int
+) -> None:
+    """Later tables win, but for the sessions files' age: a study-wide table often has the age at entry."""
     spelling: dict[str, str] = {}
-    for source in sources:
+    ages = [replace(sessions, table=sessions.table.filter(regex="(?i)^(age|session_id|acq_time)$"))] if sessions else []
+    for source in [*sources, *(replace(s, date_column=None) for s in ages if s.session_column in s.table)]:
         names = [spelling.setdefault(column_key(column), column) for column in source.table]
         values = source.table.to_numpy()
         for visit, rows in _matches(source, visits, window):
-            for row in reversed(rows):
-                visit.cells.update({n: v for n, v in zip(names, values[row], strict=True) if isinstance(v, str)})
+            said = [{value for value in column if isinstance(value, str)} for column in values[rows].T]
+            # Where several rows could be this visit's and they differ, none is picked.
+            visit.cells.update({name: min(own) for name, own in zip(names, said, strict=True) if len(own) == 1})
 
 
 def _listed_visits(root: Path, scans: Sequence[Scan], sessions: Source | None) -> tuple[dict, list[Visit]]:
@@ -88,7 +94,7 @@ def read_visits(root: Path, scans: Sequence[Scan], settings: Settings) -> list[V
     """The visits with their cells, and no diagnosis."""
     sources, sessions = _sources(root, settings.labels, settings)
     visits, flat = _listed_visits(root, scans, sessions)
-    _fill_cells(sources, visits, settings.date_window)
+    _fill_cells(sources, sessions, visits, settings.date_window)
     return flat
 
 
@@ -102,7 +108,7 @@ def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str
     for visit, found in said:
         if len({mapping.get(value) or usual_meaning(value) or value for value in found}) > 1:
             who = f"{visit.participant_id} {visit.session_id}".strip()
-            line = f"{where}: {who} has two diagnoses, {' and '.join(sorted(found))}: correct the table"
+            line = f"{where}: {who} has two diagnoses, {' and '.join(sorted(found))}: keep the scanned visit's row"
             problems.append(
                 (visit.participant_id, f"{line}, or tell visits apart with --session-column or --date-column")
             )
@@ -116,7 +122,7 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
     """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
     sources, sessions = _sources(root, labels, settings)
     visits, flat = _listed_visits(root, scans, sessions)
-    _fill_cells(sources, visits, settings.date_window)
+    _fill_cells(sources, sessions, visits, settings.date_window)
     source, column = _label_source(sources[-1:] if labels else sources, settings.label_column, root)
     where, values = f"{source.name}, column {column!r}", source.table[column].to_numpy()
     # A row without a diagnosis must not hide a dated one that lies a little further from the scan.
@@ -125,8 +131,10 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
     said = [(v, set(values[given][rows])) for v, rows in _matches(diagnosed, visits, settings.date_window)]
     mapping = _unambiguous(said, settings.label_map, where)
     for visit, found in said:
-        at_entry = matching_columns([column], ENTRY_COLUMNS) and visit is not visits[visit.participant_id][0]
-        if found and not at_entry:
+        later = visit is not visits[visit.participant_id][0] or re.fullmatch(
+            r"m[1-9]\d*", session_key(visit.session_id)
+        )
+        if found and not (later and matching_columns([column], ENTRY_COLUMNS)):
             visit.diagnosis = mapping[min(found)]
     if not any(visit.diagnosis for visit in flat):
         example = f"{flat[0].participant_id} {flat[0].session_id}".strip()

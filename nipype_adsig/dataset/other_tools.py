@@ -87,15 +87,16 @@ def _visit_of(path: Path, folder: Path, people: People, sessions: Sessions) -> V
     return person, next(iter(own)) if len(own) == 1 else ""
 
 
-def _allowed(found: _Found, filters: dict[str, dict]) -> bool:
+def _allowed(found: _Found, visit: VisitKey, filters: dict[str, dict]) -> bool:
     wanted = filters.get({"maps": "dwi", "regions": "roi"}.get(found.kind, found.kind).casefold(), {})
-    entities = found.entities
+    entities = found.entities | dict(part.split("-", 1) for part in visit if part)
     short = {"acquisition": "acq", "tracer": "trc", "reconstruction": "rec", "direction": "dir"}
+    short |= {"subject": "sub", "session": "ses"}
     return all(
         (own := entities.get(short.get(key, key))) in (value if isinstance(value, list) else [value])
         or (own is not None and (value == "*" or own.lstrip("0") == str(value)))
         for key, value in wanted.items()
-        if key not in ("suffix", "datatype", "extension", "subject", "session")
+        if key not in ("suffix", "datatype", "extension")
     )
 
 
@@ -169,7 +170,7 @@ def _files_in(
     filters = read_filters(filter_file)
     for path in sorted(folder.rglob("*")):
         found = None if _SKIPPED.search(f"/{path.relative_to(folder).as_posix()}") else _recognise(path)
-        if found and _allowed(found, filters) and (visit := _visit_of(path, folder, people, sessions)):
+        if found and (visit := _visit_of(path, folder, people, sessions)) and _allowed(found, visit, filters):
             yield visit, found
 
 
@@ -181,7 +182,8 @@ def with_other_tools(
     ``own_folder`` is the dataset if it is itself a derivative, whose segmentations serve too. With ``shared``, the
     study has one label image for all, so images in a template's space are preferred.
     """
-    sessions, by_visit = defaultdict(set), defaultdict(list)
+    sessions: Sessions = defaultdict(set)
+    by_visit: dict[VisitKey, list[_Found]] = defaultdict(list)
     for scan in scans:
         sessions[scan.participant_id].add(scan.session_id)
     people = People(sessions)

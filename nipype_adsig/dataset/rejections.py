@@ -39,7 +39,7 @@ def read_rejections(path: Path, scans: Sequence[Scan]) -> dict[str, str]:
     by_person = defaultdict(list)
     for scan in scans:
         by_person[scan.participant_id].append(scan)
-    people, rejected = People(by_person), {}
+    people, rejected = People(by_person), dict[str, str]()
     for person, session, file, reason in _entries(path):
         name = PureWindowsPath(file).name  # Splits at either kind of slash.
         is_scan = name.startswith("sub-") and "_" in name

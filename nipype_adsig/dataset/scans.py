@@ -85,8 +85,9 @@ def is_synthetic(root: Path) -> bool:
 
 def read_filters(filter_file: Path | None) -> dict[str, dict[str, Any]]:
     filters = {name.casefold(): value for name, value in (read_json_object(filter_file) if filter_file else {}).items()}
-    if not all(isinstance(value, dict) for value in filters.values()):
-        raise InputError(f'{filter_file} must give entities by modality, such as {{"dwi": {{"run": 1}}}}')
+    ours = not filters or {"dwi", "t1w", "pet", "roi"} & set(filters)  # Other tools' keys may stand beside them.
+    if not ours or not all(isinstance(value, dict) for value in filters.values()):
+        raise InputError(f'{filter_file} must give entities under dwi, t1w or pet, such as {{"dwi": {{"run": 1}}}}')
     return filters
 
 

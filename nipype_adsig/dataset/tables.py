@@ -77,7 +77,7 @@ def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
     start = next((n for n in list(rows)[:20] if wanted & set(map(column_key, rows[n]))), min(rows))
     header, body = rows[start], {n: row for n, row in rows.items() if n > start and row != rows[start]}
     for line, row in body.items():
-        if any(row[len(header) :]):
+        if any(row[len(header) :]) or any(header[len(row) :]):  # Either way, values may have slipped a column.
             raise InputError(f"{path}, line {line}: {len(row)} cells under a header of {len(header)}")
     cells = [[None if c.casefold() in BLANKS else c for c in (row + [""] * len(header))] for row in body.values()]
     table = pd.DataFrame([row[: len(header)] for row in cells], list(body), header, dtype=object)
@@ -100,7 +100,7 @@ def named_column(columns: Iterable[str], name: str, source: object, option: str)
     found = [name] if name in columns else matching_columns(columns, [name])
     if len(found) != 1:
         listed = ", ".join(columns[:15]) + (", ..." if len(columns) > 15 else "")
-        raise InputError(f"{source} has no column {name!r} ({option}); it has: {listed}")
+        raise InputError(f"{source} has no column {name!r} ({option}), or it is empty; it has: {listed}")
     return found[0]
 
 

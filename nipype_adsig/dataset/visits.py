@@ -15,7 +15,8 @@ from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tables import matching_columns, named_column, read_table
 from nipype_adsig.errors import InputError
 
-ID_COLUMNS = ("participant_id", "ptid", "subject_id", "subject", "participant", "oasisid", "id", "rid")
+# Plain "ID" comes last: in ADNI's tables it numbers the records, not the people.
+ID_COLUMNS = ("participant_id", "ptid", "rid", "subject_id", "subject", "participant", "oasisid", "id")
 SESSION_COLUMNS = ("session_id", "session", "viscode2", "viscode", "visit")
 DATE_COLUMNS = ("acq_time", "examdate", "examination_date", "date")
 

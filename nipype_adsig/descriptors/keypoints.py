@@ -23,7 +23,9 @@ def sift_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) ->
     else:
         points = [point for image in images for point in sift.detect(image, mask.astype(np.uint8))]
         if upright:  # One place is listed once for each of its orientations.
-            points = [cv2.KeyPoint(*p.pt, p.size, 0, octave=p.octave) for p in {p.pt: p for p in points}.values()]
+            points = [
+                cv2.KeyPoint(p.pt[0], p.pt[1], p.size, 0, octave=p.octave) for p in {p.pt: p for p in points}.values()
+            ]
         blocks = [sift.compute(image, points)[1] for image in images if points]
     if not points:
         return np.empty((0, 3)), np.empty((0, LENGTHS["sift"] * len(images)), np.uint8)

@@ -35,7 +35,7 @@ def load_map(files: Sequence[StrPath], name: str) -> nib.Nifti1Image:
     images, label = [load_image(file) for file in files], Path(files[0]).name
     if any(image.shape != images[0].shape for image in images):
         raise UnusableScanError("unreadable", f"{label} and {Path(files[-1]).name} are on different grids")
-    data = np.mean([values(image) for image in images], axis=0, dtype=np.float32)
+    data = np.asarray(np.mean([values(image) for image in images], axis=0, dtype=np.float32))
     if name in ("MD", "RD", "AxD"):
         data = _in_mm2_per_s(data, label)
     if name == "FA" and (data > 0).any() and np.median(data[data > 0]) > 1:

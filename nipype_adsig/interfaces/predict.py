@@ -31,5 +31,6 @@ class Predict(Interface):
         from nipype_adsig.settings import Settings
 
         settings = Settings(plugin="Linear", participant_label=list(self.inputs.participant_label))
-        file = predict(Path(self.inputs.model_file), Path(self.inputs.bids_dir), folder / "predictions", settings)
-        return {"predictions_file": str(file), "out_dir": str(file.parent)}
+        out_dir = folder / "predictions"
+        file = predict(Path(self.inputs.model_file), Path(self.inputs.bids_dir), out_dir, settings)
+        return {"predictions_file": str(file), "out_dir": str(out_dir)}

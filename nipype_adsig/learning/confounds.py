@@ -49,7 +49,8 @@ class ConfoundRemover(BaseEstimator):
     def _membership(self, table: pd.DataFrame) -> np.ndarray:
         if not self.sites_:
             return np.empty((len(table), 0), dtype=bool)
-        return table[self.site].astype(str).to_numpy(object)[:, None] == np.array(self.sites_, object)
+        said = np.array([str(site).casefold() for site in table[self.site]], object)
+        return said[:, None] == np.array([site.casefold() for site in self.sites_], object)
 
     def fit(self, features: np.ndarray, table: pd.DataFrame) -> Self:
         if self.covariates:

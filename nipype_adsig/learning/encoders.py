@@ -37,7 +37,7 @@ class Columns(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: object = None) -> Self:
         self.levels_ = {
-            column: sorted(X[column].dropna().astype(str).unique())
+            column: sorted(X[column].dropna().astype(str).unique()) or [""]
             for column in self.columns
             if not pd.api.types.is_numeric_dtype(X[column])
         }
@@ -48,7 +48,8 @@ class Columns(TransformerMixin, BaseEstimator):
         blocks = []
         for column in self.columns:
             if column in self.levels_:
-                match = X[column].astype(str).to_numpy(object)[:, None] == np.array(self.levels_[column], object)
+                said = X[column].astype(object).map(lambda value: str(value).casefold()).to_numpy(object)
+                match = said[:, None] == np.array([level.casefold() for level in self.levels_[column]], object)
                 blocks.append(np.where(match.any(axis=1, keepdims=True), match, np.nan))
             else:
                 blocks.append(X[column].to_numpy(dtype=float, na_value=np.nan)[:, None])

@@ -119,8 +119,8 @@ class TunedClassifier(ClassifierMixin, BaseEstimator):
             aucs = np.mean([mean_auc(scores[:, test], labels[test]) for _, test in splits], axis=0).round(10)
             if aucs.max() > self.inner_auc_:
                 self.inner_auc_, self.encoder_, self.confounds_ = float(aucs.max()), encoder, remover
-                best = features, scores[aucs.argmax()], *candidates[aucs.argmax()]
-        features, held_out, keep, setting = best
+                best = features, scores[aucs.argmax()], candidates[int(aucs.argmax())]
+        features, held_out, (keep, setting) = best
         self.selector_ = FisherSelector(keep).fit(features, labels)
         self.classifier_ = clone(classifier).set_params(**setting)
         self.classifier_.fit(self.selector_.transform(features), labels)

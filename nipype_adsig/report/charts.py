@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 _FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
-Styles = Mapping[str, dict[str, object]]
+Styles = Mapping[str, dict[str, Any]]
 
 
 def line_styles(methods: Sequence[str], baselines: Sequence[str]) -> Styles:

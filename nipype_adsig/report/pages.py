@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 import pandas as pd
@@ -48,6 +49,11 @@ def write_preprocessing_report(path: Path, plan: Plan, statuses: Sequence[ScanSt
     return render(path, "preprocessing.html", plan, scans=worst_first(statuses), exclusions=exclusions)
 
 
+def _page_name(participant: str) -> str:
+    """A table's ids are any text, so what a file name cannot hold is spelt out."""
+    return f"sub-{quote(participant.removeprefix('sub-'), safe='')}.html"
+
+
 def write_prediction_pages(plan: Plan, about: About, members: Sequence[Member], table: pd.DataFrame) -> None:
     """``sub-X.html`` for each person, with a section for each of their visits."""
     for page in plan.out_dir.glob("sub-*.html"):  # No page may outlive its row in predictions.tsv.
@@ -61,7 +67,7 @@ def write_prediction_pages(plan: Plan, about: About, members: Sequence[Member], 
             "visits": visits,
         }
         render(
-            plan.out_dir / f"{participant}.html",
+            plan.out_dir / _page_name(str(participant)),
             "person.html",
             plan,
             synthetic=rows["synthetic"].any(),

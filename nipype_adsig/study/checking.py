@@ -1,10 +1,16 @@
 """Every problem of a dataset at once, before anything is computed."""
 
+import filecmp
+import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from nipype_adsig.dataset.checks import scan_problems
+from nipype_adsig.dataset.columns import available, person_column
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import NoLabelsError, read_labels
 from nipype_adsig.dataset.scans import Scan
@@ -42,11 +48,28 @@ def _check_labels(plan: Plan, found: list[Scan], sound: set[tuple[str, str]], fi
     unlabelled = sorted(chosen - {visit.participant_id for visit in labelled.visits if visit.diagnosis})
     for people, what in ((unlabelled, "No diagnosis"), (labelled.without_scans, "In the table but without a scan")):
         findings.notes += [f"{what} ({len(people)}): {' '.join(people)}"] * bool(people)
+    cells = pd.DataFrame([visit.cells for visit in visits])
+    for name in available(cells, ["age", "sex"]):
+        try:
+            person_column(cells, name, "the demographics baseline")
+        except InputError as error:
+            findings.problems.append((WHOLE_DATASET, str(error)))
     try:
         tasks, skipped = design_tasks(usable, plan.settings)
         findings.notes += [f"Tasks: {' '.join(tasks)}", *skipped]
     except InputError as error:
         findings.notes.append(f"No study yet: {error}")
+
+
+def _copies(scans: list[Scan]) -> Iterator[tuple[str, str]]:
+    """Identical files under two ids. A run also finds copies that were compressed or oriented anew."""
+    owners: dict[bytes, Scan] = {}
+    for scan in [scan for scan in scans if scan.source.is_file()]:
+        with scan.source.open("rb") as stream:
+            stream.seek(size := scan.source.stat().st_size // 2)
+            first = owners.setdefault(b"%d:" % size + hashlib.sha256(stream.read(2**16)).digest(), scan)
+        if first.participant_id != scan.participant_id and filecmp.cmp(first.source, scan.source, shallow=False):
+            yield scan.participant_id, f"{scan.source.name} is the same scan as {first.source.name}"
 
 
 def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
@@ -58,6 +81,7 @@ def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
         problems = scan_problems(scan)
         findings.problems += [(scan.participant_id, str(problem)) for problem in problems]
         sound |= set() if problems else {(scan.participant_id, scan.session_id)}
+    findings.problems += _copies(plan.scans)
     try:
         only_tracer(with_tracer(plan.scans, settings.tracer))
     except InputError as error:

@@ -102,6 +102,8 @@ def design_tasks(
 ) -> tuple[list[str], list[str]]:
     """The tasks that these people allow, and a note on each that is skipped. A task asked for is never skipped."""
     counts = people_by_diagnosis([visit for visit in visits if not visit.external])
+    if (settings.test_column or settings.test_dataset) and not any(visit.external for visit in visits):
+        raise InputError("nobody in the external test set has both a diagnosis and the data that the study needs")
     possible = [t for t in among if all(counts[d] for d in t.replace("+", "-vs-").split("-vs-"))]
     shortfalls = {task: _shortfall(task, counts, settings) for task in settings.task or possible}
     problems = [problem for problem in shortfalls.values() if problem]

@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column
-from nipype_adsig.dataset.recoding import SOME_LEVELS, recodes_label
+from nipype_adsig.dataset.recoding import SOME_LEVELS, holds_diagnoses, recodes_label
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.dataset.visits import Visit
@@ -40,8 +41,10 @@ def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
     asked |= dict.fromkeys(settings.covariates, "--covariates")
     site = settings.site_column or settings.harmonize or next(iter(available(cells, ["site"])), None)
     _refuse_label([*asked, *filter(None, (site, settings.harmonize))], plan)
-    wanted = dict.fromkeys(available(cells, ["age", "sex", "education"]), "") | asked
-    columns = {name: person_column(cells, name, option) for name, option in wanted.items()}
+    columns = {name: person_column(cells, name, option) for name, option in asked.items()}
+    for name in [name for name in available(cells, ["age", "sex", "education"]) if name not in asked]:
+        with nullcontext() if settings.match else suppress(InputError):  # Otherwise it is only shown in the report.
+            columns[name] = person_column(cells, name, "--match")
     if settings.harmonize:
         columns[settings.harmonize] = person_column(cells, settings.harmonize, "--harmonize", text=True)
     if site:
@@ -53,13 +56,22 @@ def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=cells.index)
 
 
-def refuse_recodings(plan: Plan) -> None:
-    """A feature that merely recodes the label would score perfectly and mean nothing."""
-    table = people_table(plan, plan.candidates)
+def refuse_bad_columns(plan: Plan) -> None:
+    """A feature that merely recodes the label would score perfectly, and one blank on a side would be made up."""
+    table, external = people_table(plan, plan.candidates), np.array([c.external for c in plan.candidates])
     features = {c for e in plan.experiments if not plan.method(e.method).baseline for c in e.columns}
+    for name in [name for name in table if name in features or name in plan.settings.covariates]:
+        for side, rows in (("training", ~external), ("external test", external)):
+            if rows.any() and table[name][rows].isna().all():
+                raise InputError(f"column {name!r} is missing or empty for all the {side} people")
     suspects = [name for name in table if name in features and table[name].nunique() <= SOME_LEVELS]
     targets = [task_targets(task, [c.diagnosis or "" for c in plan.candidates]) for task in plan.tasks]
-    if found := [name for name in suspects if any(recodes_label(table[name][y >= 0], y[y >= 0]) for y in targets)]:
+    found = [
+        name
+        for name in suspects
+        if holds_diagnoses(table[name]) or any(recodes_label(table[name][y >= 0], y[y >= 0]) for y in targets)
+    ]
+    if found:
         remedy = f"with --drop-columns {shlex.join(found)}" if plan.source.is_file() else "of --columns"
         raise InputError(
             f"{plan.source}: column {' and '.join(map(repr, found))} merely recodes the label "

@@ -20,8 +20,8 @@ from nipype_adsig.study.candidates import find_candidates, scans_by_visit
 from nipype_adsig.study.design import design_experiments, design_tasks
 from nipype_adsig.study.evaluation_jobs import forecasts
 from nipype_adsig.study.external import mark_by_column, refuse_overlap
-from nipype_adsig.study.people import refuse_recodings
-from nipype_adsig.study.provenance import refuse_replacing
+from nipype_adsig.study.people import refuse_bad_columns
+from nipype_adsig.study.provenance import refuse_other_preprocessing, refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
 
 
@@ -35,6 +35,9 @@ def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
         check_outside(out_dir, dataset, "OUT_DIR")
         check_outside(plan.work_dir, dataset, "--work-dir")
     Derivatives(out_dir, settings.study).check_ours()
+    for file in (settings.exclude, settings.labels, settings.test_labels):
+        plan.derivatives.check_not_input(file)
+    refuse_other_preprocessing(plan)
     if settings.roi_image:
         check_roi_image(settings.roi_image, settings.roi)
     if settings.backend == "fsl":
@@ -107,7 +110,7 @@ def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
     plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
     plan.tasks, skipped = design_tasks(plan.candidates, plan.settings)
     plan.notes += skipped
-    refuse_recodings(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
+    refuse_bad_columns(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
     refuse_replacing(plan)
     plan.forecasts = forecasts(plan)
     return plan

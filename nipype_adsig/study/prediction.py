@@ -9,8 +9,9 @@ import pandas as pd
 
 from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
 from nipype_adsig.dataset.feature_table import read_rows
+from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.labels import read_visits
-from nipype_adsig.dataset.tables import matching_columns, write_table
+from nipype_adsig.dataset.tables import matching_columns, read_table, write_table
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import atomic, file_digest
@@ -56,17 +57,30 @@ def _unpacked(model: Model, folder: Path) -> dict[str, Any]:
     return {"method_settings": {model.about.experiment.method: own}, "roi_image": shared}
 
 
+def _model_mark(model_file: Path) -> str:
+    return f"sha256:{file_digest(model_file)[:12]}"
+
+
+def _refuse_replacing(model_file: Path, plan: Plan) -> None:
+    file = plan.out_dir / "predictions.tsv"
+    if file.exists() and not plan.settings.overwrite:
+        earlier, people = read_table(file), {person_key(candidate.participant_id) for candidate in plan.candidates}
+        same_model = set(earlier.get("model", [])) == {_model_mark(model_file)}
+        if not same_model or not set(map(person_key, earlier["participant_id"])) <= people:
+            raise InputError(f"{file} is of another model or other people: choose another OUT_DIR, or give --overwrite")
+
+
 def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     """The model dictates preprocessing and features; ``settings`` only chooses people and runs the jobs."""
     model = load_model(model_file)
     about = model.about
     trained = Settings(**about.settings).model_dump(include={name.replace("-", "_") for name in about.settings})
     from_table = bids_dir.is_file() and not about.experiment.channels
+    if list(out_dir.glob("group*/study.toml")):
+        raise InputError(f"{out_dir} holds a study: give predict its own OUT_DIR")
     plan = (start_table_plan if from_table else plan_preprocessing)(
         bids_dir, out_dir, settings.model_copy(update=trained)
     )
-    if list(plan.out_dir.glob("group*/study.toml")):
-        raise InputError(f"{plan.out_dir} holds a study: give predict its own OUT_DIR")
     if (version := method_class(about.experiment.method).version) != about.method_version:
         raise InputError(
             f"{model_file} was trained with version {about.method_version} of {about.experiment.method}, "
@@ -87,6 +101,7 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
         raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
     plan.exclusions += left_out
     _model_columns(about, plan.candidates)
+    _refuse_replacing(model_file, plan)
     plan.scans = scans_to_run(plan.candidates, plan.scans, plan.settings)
     return plan
 
@@ -122,6 +137,7 @@ def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus])
     seen, odd = [_familiarity(about, m) for m in members], [_oddities(about, m) for m in members]
     table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(found) for found in odd]
     table["flags"] = ["; ".join([f"{s} as in training"] * bool(s) + found) for s, found in zip(seen, odd, strict=True)]
+    table["model"] = _model_mark(model_file)
     table["synthetic"] = about.synthetic or plan.synthetic
     write_prediction_pages(plan, about, members, table)
     return write_table(plan.out_dir / "predictions.tsv", table)

@@ -11,7 +11,7 @@ import tomli_w
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_text
-from nipype_adsig.settings import CONFOUNDS, LABELS, PREPROCESSING, PROVENANCE, STUDY, VALIDATION, Settings
+from nipype_adsig.settings import CONFOUNDS, LABELS, PREPROCESSING, PROVENANCE, STUDY, VALIDATION, Settings, group_of
 from nipype_adsig.study.records import Plan
 
 STUDY_FILE = "study.toml"
@@ -41,18 +41,36 @@ def write_study_file(plan: Plan, path: Path) -> None:
     )
 
 
+def _record_in(path: Path) -> dict[str, Any]:
+    try:
+        recorded = tomllib.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read ({error}): mend it, or replace its study with --overwrite") from error
+    recorded["BIDS_DIR"] = Path(recorded.pop(PROVENANCE, {}).get("source", "")).resolve()
+    return _recorded(Settings()) | recorded  # A setting that is newer than the record had its default then.
+
+
 def refuse_replacing(plan: Plan) -> None:
     path = plan.derivatives.group / STUDY_FILE
     if plan.settings.overwrite or not path.exists():
         return
-    remedy = "keep it and give this one a --study NAME, or replace it with --overwrite"
-    try:
-        before = tomllib.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise InputError(f"{path} cannot be read ({error}): {remedy}") from error
-    before["BIDS_DIR"] = Path(before.pop(PROVENANCE, {}).get("source", "")).resolve()
-    # A setting that is newer than the record had its default then.
-    before = _recorded(Settings()) | before
-    now = _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
+    before, now = _record_in(path), _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
     if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
-        raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")
+        raise InputError(
+            f"{path.parent} holds a finished study with another {', '.join(changed)}: "
+            "keep it and give this one a --study NAME, or replace it with --overwrite"
+        )
+
+
+def refuse_other_preprocessing(plan: Plan) -> None:
+    """The studies in one folder share their maps and regions, which other settings would replace."""
+    now = plan.settings.of(PREPROCESSING)
+    names = [field.alias or name for name, field in Settings.model_fields.items() if group_of(name) == PREPROCESSING]
+    for path in [] if plan.settings.overwrite else sorted(plan.out_dir.glob(f"group*/{STUDY_FILE}")):
+        before = _record_in(path)
+        changed = [name for name in names if name != "tracer" and before.get(name) != now.get(name)]
+        if changed and before["BIDS_DIR"].is_dir():  # A table's study has no images.
+            raise InputError(
+                f"{path.parent} holds a finished study with another {', '.join(changed)}, whose maps and regions "
+                "this run would replace: choose another OUT_DIR, or allow it with --overwrite"
+            )

@@ -9,7 +9,7 @@ from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.feature_table import label_rows, names_rows, read_rows
 from nipype_adsig.dataset.tables import matching_columns, named_column
-from nipype_adsig.dataset.visits import Source, Visit
+from nipype_adsig.dataset.visits import ID_COLUMNS, SESSION_COLUMNS, Source, Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.design import design_experiments
@@ -26,8 +26,7 @@ def start_table_plan(file: Path, out_dir: Path, settings: Settings) -> Plan:
     plan = Plan(settings=settings, out_dir=out_dir.absolute(), source=file.absolute(), source_name=file.name)
     plan.settings = settings.model_copy(update={"work_dir": plan.work_dir})
     plan.derivatives.check_ours()
-    if file.resolve().is_relative_to(plan.derivatives.group.resolve()):
-        raise InputError(f"{file} lies in the folder that this study would replace: give it a --study NAME")
+    plan.derivatives.check_not_input(file)
     return plan
 
 
@@ -40,7 +39,14 @@ def _feature_columns(
         named = [named_column(source.table, name, source.name, "--columns") for name in settings.columns]
         return [name for name in named if name not in dropped], []
     roles = (settings.harmonize, settings.site_column, (settings.test_column or "").partition("=")[0])
-    others = [*filter(None, roles), *USUAL_NAMES["site"], *settings.covariates, "synthetic"]
+    others = [
+        *filter(None, roles),
+        *USUAL_NAMES["site"],
+        *settings.covariates,
+        *ID_COLUMNS,
+        *SESSION_COLUMNS,
+        "synthetic",
+    ]
     spoken_for = {label, source.session_column, source.date_column, *dropped, *matching_columns(cells, others)}
     left = [name for name in source.table if name in cells and name not in spoken_for]
     skipped = [name for name in left if names_rows(cells[name])]
@@ -96,9 +102,11 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
             plan.candidates.append(Candidate(**dict(visit)))
     cells = pd.DataFrame([candidate.cells for candidate in plan.candidates])
     columns, notes = _feature_columns(source, cells, labelled.column, settings)
-    if not columns and plan.candidates:
+    if not plan.candidates:
+        raise InputError(f"{file}, column {labelled.column!r}: no row has a diagnosis")
+    if not columns:
         raise InputError(f"{file} has no column left to serve as a feature")
-    chosen = {"columns": columns, "method": settings.method or DEFAULT_METHODS}
+    chosen: dict[str, object] = {"columns": columns, "method": settings.method or DEFAULT_METHODS}
     chosen |= {} if "sessions" in settings.model_fields_set else {"sessions": "all"}
     plan.synthetic = "synthetic" in cells and bool((cells["synthetic"].str.casefold() == "true").any())
     plan.settings, plan.experiments, plan.notes = design_experiments(plan.settings.model_copy(update=chosen), [], cells)

@@ -178,3 +178,21 @@ def test_rejections_name_people_or_scans(tmp_path, text, rejected):
     (tmp_path / "no.txt").write_text("sub-3\n")
     with pytest.raises(InputError, match="'sub-3' matches no person or scan"):
         read_rejections(tmp_path / "no.txt", scans)
+
+
+def test_adnis_record_number_is_not_taken_for_the_person(tmp_path):
+    scans = dataset(tmp_path, "sub-ADNI002S0002_T1w", "sub-ADNI002S0003_T1w", dx="ID RID DX\n3 2 CN\n2 3 AD")
+    assert [diagnosis for _, diagnosis in diagnoses(tmp_path, scans, "dx.tsv")] == ["CN", "AD"]
+
+
+def test_an_entry_diagnosis_does_not_label_a_scan_made_years_later(tmp_path):
+    table = "participant_id diagnosis_sc\nsub-1 CN\nsub-2 CN"
+    scans = dataset(tmp_path, "sub-1_ses-M000_T1w", "sub-2_ses-M048_T1w", participants=table)
+    assert diagnoses(tmp_path, scans) == [("ses-M000", "CN"), ("ses-M048", None)]
+
+
+def test_a_visit_keeps_its_own_age_and_takes_no_value_from_rows_that_differ(tmp_path):
+    tables = {"sub-1": "session_id age\nses-M048 74", "dx": "RID DX AGE MMSE\n1 MCI 70 28\n1 MCI 70 22"}
+    scans = dataset(tmp_path, "sub-1_ses-M048_T1w", **tables)
+    (visit,) = read_labels(tmp_path, scans, Settings(), tmp_path / "dx.tsv").visits
+    assert (visit.cells["age"], "MMSE" in visit.cells) == ("74", False)

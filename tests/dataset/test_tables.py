@@ -47,6 +47,7 @@ def test_excel(tmp_path):
         ("", "t.csv", "is empty"),
         (CLEAN.encode("utf-16"), "t.csv", "not UTF-8"),
         (CLEAN.replace("2.25", "2,25"), "t.csv", "line 3: 4 cells under a header of 3"),
+        (CLEAN.replace("AD,2.25", "2.25"), "t.csv", "line 3: 2 cells under a header of 3"),
         (CLEAN.replace("volume", "diagnosis"), "t.csv", "two different columns named 'diagnosis'"),
         (CLEAN.replace("CN", '"CN'), "t.csv", "quotation mark is not closed"),
         (CLEAN, "t.xlsx", "cannot be read as an Excel workbook"),

@@ -65,3 +65,14 @@ def test_an_external_set_that_overlaps_is_refused(tiny_dataset, tmp_path, adsig)
     same_ids, same_scans = tiny_dataset(people=2, seed=1), tiny_dataset(people=2, prefix="x")
     assert "in both the training and" in adsig(*data.arguments(tmp_path, "--test-dataset", same_ids.root))[1]
     assert "same scan under two ids" in adsig(*data.arguments(tmp_path, "--test-dataset", same_scans.root))[1]
+
+
+def test_an_external_sets_columns_are_found_under_other_spellings_or_refused(tiny_dataset, tmp_path, adsig):
+    data, other = tiny_dataset(people=8, effect=3), tiny_dataset(people=4, effect=3, seed=1, prefix="x")
+    file = other.root / "participants.tsv"
+    options = data.arguments(tmp_path, "--method", "clinical", "--columns", "mmse", "--test-dataset", other.root)
+    file.write_text(file.read_text().replace("mmse", "score"))
+    assert "'mmse' is missing or empty for all the external test people" in adsig(*options)[1]
+    file.write_text(file.read_text().replace("score", "MMSE"))
+    assert adsig(*options)[0] == 0
+    assert table(tmp_path / "group/metrics.tsv").query("method == 'clinical'")["auc"].tolist() == [1, 1]

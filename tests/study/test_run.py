@@ -195,3 +195,13 @@ def test_check_lists_every_problem_at_once(tiny_dataset, adsig):
     ]:
         assert line in said
     assert "AD: 4 people, 2 with a sound scan" in said
+
+
+def test_a_finished_studys_regions_and_the_users_inputs_are_not_written_over(again, adsig):
+    data, out = again
+    other = data.arguments(out, "--roi-image", shutil.copy(data.roi, out.parent), level="participant")
+    assert "whose maps and regions this run would replace" in adsig(*other)[1]
+    assert (
+        "is an output that this run would replace"
+        in adsig(*data.arguments(out, "--exclude", out / "exclusions.tsv"))[1]
+    )

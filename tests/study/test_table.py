@@ -97,3 +97,30 @@ def test_published_tables_are_taken_as_they_are(
         assert f"--drop-columns {recoding}" in adsig("table", file, tmp_path, *options)[1]
     settings = Settings(id_column=ids, label_column=label, label_map=mapping, drop_columns=[recoding] * bool(recoding))
     assert len({row.participant_id for row in plan_table(file, tmp_path, settings).candidates}) == people
+
+
+def test_other_ids_and_other_diagnoses_are_no_features(tmp_path, adsig):
+    entry = np.random.default_rng(0).choice(["CN", "LMCI", "SMC", "AD"], 80)
+    file = features(tmp_path / "t.csv", RID=np.arange(80), DX_bl=entry)
+    assert "--drop-columns DX_bl" in adsig("table", file, tmp_path / "out", "--label-column", "diagnosis")[1]
+    plan = plan_table(file, tmp_path / "out", Settings(label_column="diagnosis", drop_columns="DX_bl"))
+    assert plan.settings.columns == ["=<b>volume", "hand", "noise"]
+
+
+def test_predict_keeps_odd_ids_apart_and_inside_its_folder_and_spares_earlier_results(tmp_path, adsig):
+    file, out = (
+        features(
+            tmp_path / "t.csv", smoker=np.where(np.arange(80) % 7 < 5, np.tile(["No", "No", "Yes", "Yes"], 20), "No")
+        ),
+        tmp_path / "new",
+    )
+    assert adsig("table", file, tmp_path / "out", *QUICK, "--method", "clinical", "--columns", "smoker")[0] == 0
+    command = ["predict", tmp_path / "out/group/models/clinical_CN-vs-AD.adsig", tmp_path / "new.csv", out, *QUICK[-2:]]
+    (tmp_path / "new.csv").write_text("id,Smoker\n../up,yes\n01-002,no\n10-02,yes\n")
+    assert adsig(*command)[0] == 0
+    assert table(out / "predictions.tsv")["predicted"].tolist() == ["AD", "CN", "AD"]
+    assert len(list(out.glob("sub-*.html"))) == 3
+    (tmp_path / "new.csv").write_text("id,smoker\nother,yes\n")
+    assert "--overwrite" in adsig(*command)[1]
+    assert adsig(*command, "--overwrite")[0] == 0
+    assert [page.name for page in out.glob("sub-*.html")] == ["sub-other.html"]
