@@ -95,8 +95,8 @@ def test_a_scan_asks_by_its_header_unless_that_is_absurd(study):
 @pytest.mark.parametrize(
     ("network", "device", "gpu"), [(False, "cuda", False), (True, "cpu", False), (True, "cuda", True)]
 )
-def test_only_a_network_asks_for_a_gpu(reference, monkeypatch, network, device, gpu):
-    plan = reference.plan()
+def test_only_a_network_asks_for_a_gpu(study, monkeypatch, network, device, gpu):
+    plan = study.plan()
     plan.settings = plan.settings.model_copy(update={"device": device})
     monkeypatch.setattr(SiftBow, "trains_network", lambda self: network)
     assert fit_needs(plan, plan.experiments[0], 3).gpu == gpu
