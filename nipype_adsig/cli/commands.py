@@ -11,8 +11,9 @@ from nipype_adsig.cli import terminal
 from nipype_adsig.dataset import slice_import
 from nipype_adsig.errors import InputError
 from nipype_adsig.execution import studies
-from nipype_adsig.execution.plugins import allotted_cpus
+from nipype_adsig.execution.allocation import allotted_cpus
 from nipype_adsig.execution.runner import silence_nipype
+from nipype_adsig.execution.summaries import sole_writer
 from nipype_adsig.settings import load_settings
 from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.study.checking import check_dataset, precheck
@@ -20,8 +21,8 @@ from nipype_adsig.study.plan import plan_preprocessing, plan_study
 from nipype_adsig.study.records import Plan
 from nipype_adsig.study.table_plan import plan_table
 
-DEMO_PARTICIPANTS = 36
-DEMO_STUDY = {"folds": 6, "repeats": 1, "inner_folds": 3}
+DEMO_PARTICIPANTS = 30
+DEMO_STUDY = {"folds": 5, "repeats": 1, "inner_folds": 3}
 
 
 def _prepare_process() -> None:
@@ -32,7 +33,7 @@ def _prepare_process() -> None:
 
 def _carry_out(plan: Plan) -> None:
     terminal.print_plan(plan)
-    terminal.print_unusable(precheck(plan))
+    terminal.print_unusable(precheck(plan, sole_writer))
     if report := studies.run_plan(plan, progress=True):
         terminal.print_outcome(plan, report)
     else:

@@ -3,7 +3,8 @@
 import filecmp
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
     return findings
 
 
-def precheck(plan: Plan) -> list[ScanStatus]:
+def precheck(plan: Plan, sole_writer: Callable[[Plan], AbstractContextManager[None]]) -> list[ScanStatus]:
     """The scans that are plainly unusable. A study that they would stop is stopped now, not hours later."""
     statuses = []
     for scan in plan.scans:
@@ -107,6 +108,7 @@ def precheck(plan: Plan) -> list[ScanStatus]:
         refuse_biased_loss(plan, usable_visits(plan.candidates, statuses))
     except InputError:
         plan.derivatives.describe(plan.source_name, plan.synthetic)
-        write_overview(plan, unusable)
+        with sole_writer(plan):
+            write_overview(plan, unusable)
         raise
     return unusable
