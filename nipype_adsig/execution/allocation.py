@@ -69,8 +69,10 @@ def one_thread() -> Iterator[None]:
         pools += [(itk.GetGlobalDefaultNumberOfThreads, itk.SetGlobalDefaultNumberOfThreads)]
     if torch := sys.modules.get("torch"):
         pools += [(torch.get_num_threads, torch.set_num_threads)]
+    # Read first: torch reports OpenMP's limit as its own.
+    hosts = [(set_threads, get_threads()) for get_threads, set_threads in pools]
     with ExitStack() as restore, patch.dict(os.environ, JOB_ENVIRONMENT), threadpool_limits(1):
-        for get_threads, set_threads in pools:
-            restore.callback(set_threads, get_threads())
+        for set_threads, count in hosts:
+            restore.callback(set_threads, count)
             set_threads(1)
         yield

@@ -59,17 +59,22 @@ def test_a_slurm_job_limits_cpus_and_memory(cgroups, monkeypatch):
 
 
 def test_a_job_has_one_thread_and_gives_the_host_its_own_back():
-    def threads():
-        return cv2.getNumThreads(), {pool["num_threads"] for pool in threadpool_info()}
+    torch = pytest.importorskip("torch")
 
-    before = cv2.getNumThreads()
+    def threads():
+        pools = {pool["num_threads"] for pool in threadpool_info()}
+        return pools | {cv2.getNumThreads(), torch.get_num_threads()}
+
+    before = cv2.getNumThreads(), torch.get_num_threads()
     cv2.setNumThreads(2)
+    torch.set_num_threads(2)
     with threadpool_limits(2):
         hosts = threads()
         with allocation.one_thread():
-            assert threads() == (1, {1})
-        assert threads() == hosts != (1, {1})
-    cv2.setNumThreads(before)
+            assert threads() == {1}
+        assert threads() == hosts != {1}
+    cv2.setNumThreads(before[0])
+    torch.set_num_threads(before[1])
 
 
 def test_a_scan_asks_by_its_header_unless_that_is_absurd(study):
