@@ -1,6 +1,7 @@
 """One experiment's view of one task: its rows, features and splits."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,9 +75,10 @@ class TaskData(TaskRows):
     def fingerprint(self) -> str:
         """Of all that a fit depends on. Feature files are named by their own fingerprints."""
         learning = {"classifier", "covariates", "harmonize", "inner_folds", "seed"}
+        features = [[Path(file).name for file in files] for files in feature_files(self.experiment, self.members)]
         return digest(
             (__version__, EVALUATOR_VERSION, self.method.version, self.method.model_dump()),
             (self.experiment.model_dump(), self.task, self.cohort.settings.model_dump(include=learning)),
             [(m.participant_id, m.session_id, m.diagnosis, m.external) for m in self.members],
-            (self.columns.to_dict("list"), feature_files(self.experiment, self.members)),
+            (self.columns.to_dict("list"), features),
         )

@@ -71,7 +71,7 @@ def _study_in(folder, dataset):
 
 @pytest.fixture(scope="session")
 def stage(tmp_path_factory):
-    """Every test's study lies here in turn, since a cache holds only at the path where it was made."""
+    """Every test's study lies here in turn, since jobs count as finished only at the path where they ran."""
     return tmp_path_factory.mktemp("stage") / "study"
 
 

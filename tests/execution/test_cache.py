@@ -11,6 +11,7 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.execution import fingerprints, scan_job
 from nipype_adsig.execution.finished import finished_scans
 from nipype_adsig.methods.bag_of_words import SiftBow
+from nipype_adsig.study import evaluation_jobs
 
 
 @pytest.fixture
@@ -41,6 +42,13 @@ def test_new_dates_and_another_plugin_submit_nothing(finished, rerun, reference)
     os.utime(finished.dataset.scan(1))
     assert rerun("--plugin", "MultiProc", "--nprocs", 2) == ([], 0, {})
     assert rerun(level="participant") == ([], 0, {})
+    assert finished.predictions() == reference.predictions()
+
+
+def test_a_moved_output_folder_keeps_its_scans_features_and_folds(finished, rerun, reference, monkeypatch):
+    finished.out = finished.out.rename(finished.out.with_name("moved"))
+    monkeypatch.setattr(evaluation_jobs, "evaluate", lambda *arguments: pytest.fail("a fold was fitted again"))
+    assert rerun()[:2] == ([], 0)
     assert finished.predictions() == reference.predictions()
 
 
