@@ -11,7 +11,9 @@ from nipype_adsig.files import write_text
 def require_plain_path(folder: Path) -> None:
     """Neither nipype nor FSL's scripts quote paths, so the shell would split an odd one, or run it."""
     if odd := re.search(r"[^\w@%+=:,./~-]", str(folder)):
-        raise InputError(f"FSL cannot work in {folder}, a path with {odd[0]!r}: give another work directory (--work-dir)")
+        raise InputError(
+            f"FSL cannot work in {folder}, a path with {odd[0]!r}: give another work directory (--work-dir)"
+        )
 
 
 def write_rows(path: Path, rows: Any) -> str:
