@@ -1,6 +1,6 @@
 """What the workflow costs on the demo: against direct calls, on two cores against one, and rerun with nothing to do.
 
-python benchmarks/overhead.py FOLDER [--participants 36] [--folds 6]
+python benchmarks/overhead.py FOLDER [--participants N] [--folds N]
 
 Each timing is a new process, start-up included. The ratios of wall time need two idle cores.
 """
