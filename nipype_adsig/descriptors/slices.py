@@ -69,9 +69,14 @@ def describe_region(
     return {"features": np.vstack(descriptors), "places": np.vstack(places).astype(np.float32)}
 
 
+def patch_mm(places: np.ndarray) -> np.ndarray:
+    """The width of the square that each keypoint's descriptor covers."""
+    return np.clip(6 * places[..., 4], 12, 40)
+
+
 def patch_at(scan: ScanImages, name: str, place: np.ndarray, pixels: int = 40) -> np.ndarray:
     """The part of the map that a keypoint's descriptor covers, from 0 to 1, upright for display."""
-    plane, width = int(place[3]), float(np.clip(6 * place[4], 12, 40))
+    plane, width = int(place[3]), float(patch_mm(place))
     shape = np.where(np.arange(3) == plane, 1, pixels)
     affine = np.eye(4)
     affine[:3, :3] = scan.rotation * width / pixels

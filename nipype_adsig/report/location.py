@@ -38,14 +38,29 @@ def save_figure(figure: Figure, stem: Path, desc: str) -> str:
     return path.name
 
 
-def draw_location(figure: Any, location: nib.Nifti1Image, training: Training, name: str, stem: Path, desc: str) -> str:
-    """Save the map, draw it through its peak, and return a sentence on where that is."""
+def save_map(location: nib.Nifti1Image, training: Training, name: str, stem: Path, desc: str) -> str:
+    """Returns the file's name."""
+    space = "" if training.images(0, name).affine_file is None else f"_space-{TEMPLATE}"
+    file = stem.with_name(f"{stem.name}{space}_desc-{desc}_statmap.nii.gz")
+    save_image(location, file)
+    return file.name
+
+
+def draw_location(
+    figure: Any,
+    location: nib.Nifti1Image,
+    training: Training,
+    name: str,
+    stem: Path,
+    desc: str,
+    outline: np.ndarray | None = None,
+) -> str:
+    """Save the map, draw it through its peak with a mask's ``outline``, and return a sentence on where that is."""
     box, values = Box(location.shape, location.affine), np.asarray(location.dataobj)
     shared = training.images(0, name).affine_file is None
     scans = [training.images(row, name).map(name) for row in range(min(len(training.y), _AVERAGED_SCANS)) if shared]
     anatomy = np.mean([sample(image, box, 1, "grid-constant") for image in scans or [load_template()]], axis=0)
-    file = stem.with_name(f"{stem.name}{'' if shared else f'_space-{TEMPLATE}'}_desc-{desc}_statmap.nii.gz")
-    save_image(location, file)
+    file = save_map(location, training, name, stem, desc)
     peak = np.unravel_index(values.argmax(), values.shape)
     axes = figure.subplot_mosaic([[1, 2], [0, 2]], gridspec_kw={"left": 0.02, "right": 0.98, "wspace": 0.04})
     for plane, axis in axes.items():
@@ -53,7 +68,9 @@ def draw_location(figure: Any, location: nib.Nifti1Image, training: Training, na
         axis.imshow(anatomy.take(peak[plane], plane).T, cmap="gray", vmin=0, vmax=anatomy.max(), **style)
         layer = values.take(peak[plane], plane).T
         axis.imshow(layer, cmap="autumn", vmin=0.2, vmax=1, alpha=np.clip(2.5 * (layer - 0.2), 0, 0.85), **style)
+        if outline is not None and (edge := outline.take(peak[plane], plane).T).any():
+            axis.contour(edge, [0.5], colors="deepskyblue", linewidths=0.8)
         axis.set_axis_off()
     axes[2].set_title("left is on the left", fontsize=7)
     position = ", ".join(f"{mm:.0f}" for mm in apply_affine(location.affine, peak))
-    return f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space ({file.name})."
+    return f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space ({file})."

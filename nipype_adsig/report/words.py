@@ -1,29 +1,38 @@
-"""What a bag-of-words model looks at: its most telling words as patches, and where they fall."""
+"""What a bag-of-words model looks at: its most telling words as patches, where they fall, and what they see."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import ndimage, stats
 
-from nipype_adsig.descriptors.slices import patch_at
+from nipype_adsig.descriptors.slices import patch_at, patch_mm
 from nipype_adsig.learning.selection import fisher_scores
 from nipype_adsig.learning.vocabulary import nearest_words
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training, channel_column
-from nipype_adsig.report.location import density_map, draw_location, save_figure
+from nipype_adsig.report.location import density_map, draw_location, save_figure, save_map
+from nipype_adsig.report.pattern import pattern_map
 
 TELLING_WORDS, SHOWN_WORDS, PATCHES = 12, 6, 4
+# Shares of the peak density: from the first, keypoints' patches count; from the second, keypoints are outlined.
+SOME_KEYPOINTS, MANY_KEYPOINTS = 0.1, 0.3
 
 
 @dataclass
 class _Word:
-    """``sign`` is 1 if the word is commoner in the last class than in the first. Arrays have a row a keypoint."""
+    """``sign`` is 1 if the word is commoner in the last class than in the first.
+
+    ``usage`` is its feature for each person. The other arrays have a row a keypoint.
+    """
 
     channel: Channel
     number: int
     score: float
     sign: float
+    usage: np.ndarray
     rows: np.ndarray
     places: np.ndarray
     distances: np.ndarray
@@ -45,10 +54,9 @@ def _telling_words(experiment: Experiment, fitted: Any, training: Training) -> l
             members = np.vstack([scan[n == number] for scan, n in zip(scans, nearest, strict=True)])
             distances = np.linalg.norm(members - bag.words_[number], axis=1)
             where = word_of == number
-            words.append(
-                _Word(channel, number, scores[feature], signs[feature], owner[where], places[where], distances)
-            )
-    return sorted((word for word in words if len(word.rows)), key=lambda word: -word.score)
+            telling = scores[feature], signs[feature], features[:, feature]
+            words.append(_Word(channel, number, *telling, owner[where], places[where], distances))
+    return sorted((word for word in words if word.score > 0), key=lambda word: -word.score)
 
 
 def _draw_patches(figure: Any, words: list[_Word], training: Training) -> None:
@@ -63,21 +71,37 @@ def _draw_patches(figure: Any, words: list[_Word], training: Training) -> None:
             axis.imshow(patch, cmap="gray")
 
 
-def explain_words(experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-    """The map is the telling words' density in the class where each is commoner, less that in the other."""
-    words, y = _telling_words(experiment, fitted, training), training.y
-    if not words:
-        return []
+def _density(words: list[_Word], y: np.ndarray) -> nib.Nifti1Image:
+    """The words' density in the class where each is commoner, less that in the other."""
     contrast = (y == y.max()) / (y == y.max()).sum() - (y == 0) / (y == 0).sum()
     weights = np.concatenate([word.score * word.sign * contrast[word.rows] for word in words])
-    location = density_map(np.vstack([word.places[:, :3] for word in words]), weights)
+    return density_map(np.vstack([word.places[:, :3] for word in words]), weights)
+
+
+def _source(words: list[_Word], density: nib.Nifti1Image, training: Training) -> nib.Nifti1Image:
+    """A keypoint sits on any landmark within half a patch of what makes its word, so its place alone misleads."""
+    reach = np.median(patch_mm(np.vstack([word.places for word in words]))) / 2
+    covered = ndimage.distance_transform_edt(np.asarray(density.dataobj) < SOME_KEYPOINTS) <= reach
+    score = np.sum([word.score * word.sign * stats.zscore(word.usage) for word in words], axis=0)
+    maps = list(dict.fromkeys(name for word in words for name in word.channel))
+    return pattern_map(training, maps, score, nib.Nifti1Image(covered.astype(np.uint8), density.affine))
+
+
+def explain_words(experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+    words, name = _telling_words(experiment, fitted, training), experiment.maps[0]
+    if not words:
+        return []
     figure = Figure(figsize=(11, 3.3))
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[4.6, 6.4])[0]
     left.subplots_adjust(0.01, 0.02, 0.99, 0.86)
     _draw_patches(left, words, training)
-    where = draw_location(right, location, training, experiment.maps[0], stem, "words")
+    density = _density(words, training.y)
+    keypoints = save_map(density, training, name, stem, "keypoints")
+    outline = np.asarray(density.dataobj) >= MANY_KEYPOINTS
+    where = draw_location(right, _source(words, density, training), training, name, stem, "words", outline)
     caption = (
         f"The {min(len(words), SHOWN_WORDS)} words that best tell {training.classes[-1]} from {training.classes[0]}, "
-        f"each with its closest patches, and where the best {len(words)} differ in density; {where}"
+        f"each with its closest patches. Blue lines: where the keypoints of the best {len(words)} fall ({keypoints}). "
+        f"Heat: the part of their patches that varies with them; {where}"
     )
     return [Exhibit(caption=caption, image=save_figure(figure, stem, "words"))]

@@ -53,10 +53,11 @@ def test_outputs_follow_the_documented_layout(finished):
     assert not list(out.rglob(".partial-*"))
 
 
-def test_the_planted_change_is_found_and_explained(finished):
+@pytest.mark.parametrize("desc", ["words", "keypoints"])
+def test_the_planted_change_is_found_and_explained(finished, desc):
     _, out = finished
     assert table(out / "group/metrics.tsv").set_index(["experiment", "task"])["auc"]["sift-bow_T1w", "CN-vs-AD"] > 0.8
-    image = nib.load(out / "group/explanations/sift-bow_T1w_CN-vs-AD_desc-words_statmap.nii.gz")
+    image = nib.load(out / f"group/explanations/sift-bow_T1w_CN-vs-AD_desc-{desc}_statmap.nii.gz")
     peak = nib.affines.apply_affine(image.affine, np.unravel_index(image.get_fdata().argmax(), image.shape))
     assert np.linalg.norm(peak - (10, 8, 12)) < 8
 
