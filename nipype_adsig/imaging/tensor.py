@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
-from dipy.core.gradients import gradient_table
-from dipy.reconst.dti import TensorModel
 from nibabel.affines import voxel_sizes
 from scipy import ndimage
 from skimage.filters import threshold_otsu
@@ -18,6 +16,7 @@ from nipype_adsig.imaging.gradients import Gradients, read_gradients, tensor_vol
 from nipype_adsig.imaging.grids import Grid, from_ras, largest_component, smooth, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.motion import estimate_motion, rotate_bvecs, undo_motion
+from nipype_adsig.imaging.tensor_fit import fit_voxels
 
 SMALLEST_BRAIN_MM3 = 100_000
 
@@ -63,8 +62,7 @@ def fit_tensor(
         undo_motion(series, matrices)
         gradients = Gradients(gradients.bvals, rotate_bvecs(gradients.bvecs, matrices))
         mask = mask_brain(series, gradients)
-    model = TensorModel(gradient_table(gradients.bvals, bvecs=gradients.bvecs), fit_method=fit)
-    tensors = model.fit(values(series)[mask])
+    tensors = fit_voxels(values(series)[mask], gradients, fit)
     maps = np.zeros((4, *mask.shape), np.float32)
     maps[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
     return TensorMaps(*(from_ras(data, stored) for data in (*maps, mask)))

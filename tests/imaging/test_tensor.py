@@ -1,6 +1,8 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from dipy.core.gradients import gradient_table
+from dipy.reconst.dti import TensorModel
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
@@ -10,6 +12,7 @@ from nipype_adsig.imaging.grids import Grid, resample, values
 from nipype_adsig.imaging.images import load_image, load_labels, save_image
 from nipype_adsig.imaging.motion import estimate_motion, rotate_bvecs, undo_motion
 from nipype_adsig.imaging.tensor import fit_tensor, load_diffusion, mask_brain
+from nipype_adsig.imaging.tensor_fit import fit_voxels
 
 
 def test_plain_fa_matches_fsl(real_data, tractor):
@@ -18,6 +21,15 @@ def test_plain_fa_matches_fsl(real_data, tractor):
     mask = values(load_labels(real_data / "diffusion-truth/sub-tractor_dtifit_mask.nii.gz")) > 0
     assert np.mean(abs(values(maps.fa) - fsl)[mask] < 1e-4) > 0.95
     np.testing.assert_allclose(values(maps.md), (values(maps.ad) + 2 * values(maps.rd)) / 3, atol=1e-8)
+
+
+def test_the_weighted_fit_is_dipys_also_where_the_signal_drops_out(tractor):
+    series, gradients = load_diffusion(**tractor)
+    signal = values(series)[mask_brain(series, gradients)][::4]
+    signal[::50, 2:9], signal[1] = 0, 0
+    ours = fit_voxels(signal, gradients, "WLS")
+    dipys = TensorModel(gradient_table(gradients.bvals, bvecs=gradients.bvecs), fit_method="WLS").fit(signal)
+    np.testing.assert_allclose(ours.evals, dipys.evals, rtol=1e-6, atol=1e-10)
 
 
 def test_maps_do_not_depend_on_axis_order(tractor, tmp_path):
