@@ -62,8 +62,7 @@ def test_a_job_has_one_thread_and_gives_the_host_its_own_back():
     torch = pytest.importorskip("torch")
 
     def threads():
-        pools = {pool["num_threads"] for pool in threadpool_info()}
-        return pools | {cv2.getNumThreads(), torch.get_num_threads()}
+        return cv2.getNumThreads(), torch.get_num_threads(), {pool["num_threads"] for pool in threadpool_info()}
 
     before = cv2.getNumThreads(), torch.get_num_threads()
     cv2.setNumThreads(2)
@@ -71,8 +70,8 @@ def test_a_job_has_one_thread_and_gives_the_host_its_own_back():
     with threadpool_limits(2):
         hosts = threads()
         with allocation.one_thread():
-            assert threads() == {1}
-        assert threads() == hosts != {1}
+            assert threads() == (1, 1, {1})
+        assert threads() == hosts != (1, 1, {1})
     cv2.setNumThreads(before[0])
     torch.set_num_threads(before[1])
 
