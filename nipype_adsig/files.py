@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 StrPath = str | Path
+PARTIAL_PATTERN = re.compile(r"\.partial-[0-9a-f]{8}-(.+)")
 
 
 @contextmanager
@@ -21,8 +23,14 @@ def atomic(path: StrPath) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        # A write to an open file does not know its name, and the hidden name would tell the user nothing.
+        if error.errno and (error.filename is None or str(partial) in map(str, (error.filename, error.filename2))):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_text(path: StrPath, text: str) -> str:

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nipype_adsig import __version__
+from nipype_adsig.dataset import written
 from nipype_adsig.dataset.scans import DATATYPES, MAP_OF_PARAM, Scan, read_json_object
+from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_json, write_text
+from nipype_adsig.ownership import Ledger
 
 GENERATOR = "nipype_adsig"
 TEMPLATE = "MNI152NLin6Asym"
-_TOP_FILES = ("report*.html", "sub-*.html", "predictions.tsv", "quality.tsv", "exclusions.tsv")
+TOP_FILES = ("report.html", "preprocessing.html", "predictions.tsv", "quality.tsv", "exclusions.tsv")
+_IGNORED = ("*.html", "/*.tsv", "*_xfm.txt", "group*/", "work/", "log/", "figures/")
 _ENDINGS = {
     "regions": "desc-roi_dseg.nii.gz",
     "mask": "desc-brain_mask.nii.gz",
@@ -20,6 +24,10 @@ _ENDINGS = {
     "template_regions": f"space-{TEMPLATE}_desc-roi_dseg.nii.gz",
     "T1w": "desc-preproc_T1w.nii.gz",
 } | {name: f"model-tensor_param-{param}_dwimap.nii.gz" for param, name in MAP_OF_PARAM.items()}
+
+
+def _names_us(maker: object) -> bool:
+    return isinstance(maker, dict) and maker.get("Name") == GENERATOR
 
 
 @dataclass(frozen=True)
@@ -50,32 +58,62 @@ class Derivatives:
     def report(self) -> Path:
         return self.root / (f"report-{self.study}.html" if self.study else "report.html")
 
+    @property
+    def overview(self) -> Path:
+        """The page of outlines, which makes way for a study's report."""
+        return self.root / (
+            "preprocessing.html" if (self.root / "group" / written.STUDY_FILE).exists() else "report.html"
+        )
+
+    def top_ledger(self, overwrite: bool = False) -> Ledger:
+        return Ledger(self.root, unrecorded=lambda: written.top_files(self.root), overwrite=overwrite)
+
+    def study_ledger(self, overwrite: bool = False) -> Ledger:
+        return Ledger(self.group, unrecorded=lambda: written.study_files(self.group), overwrite=overwrite)
+
+    def scan_ledger(self, scan: Scan, overwrite: bool = False) -> Ledger:
+        """One for each scan, since their jobs run side by side."""
+        person, status = self.root / scan.participant_id, self.scan_file(scan, "status")
+        return Ledger(
+            person, f".adsig-{scan.key}.json", lambda: written.scan_files(self.root, person, status), overwrite
+        )
+
     def check_ours(self) -> None:
         """Refuse a folder in which our files would replace someone else's."""
         description = self.root / "dataset_description.json"
         if description.exists():
             makers = read_json_object(description).get("GeneratedBy")
-            if not (isinstance(makers, list) and makers and makers[0].get("Name") == GENERATOR):
+            if not (isinstance(makers, list) and makers and _names_us(makers[0])):
                 raise InputError(f"{self.root} holds another dataset: choose a new OUT_DIR")
         elif self.root.is_file():
             raise InputError(f"{self.root} is a file: choose a folder as OUT_DIR")
-        elif taken := [path for pattern in (self.group.name, *_TOP_FILES) for path in self.root.glob(pattern)]:
+        elif taken := [
+            path for pattern in (self.group.name, self.report.name, *TOP_FILES) for path in self.root.glob(pattern)
+        ]:
             raise InputError(f"{taken[0]} was not written by adsig: choose a new OUT_DIR")
 
-    def check_not_input(self, file: Path | None) -> None:
+    def check_not_input(self, file: Path) -> None:
         """Refuse an input that a run would write over."""
-        if file and (
-            file.resolve().is_relative_to(self.group.resolve())
-            or (file.resolve().parent == self.root.resolve() and any(map(file.match, _TOP_FILES)))
-        ):
-            raise InputError(f"{file} is an output that this run would replace: give a copy of it from another folder")
+        real = file.resolve()
+        if real.is_relative_to(self.root.resolve()) or real.is_relative_to(self.group.resolve()):
+            replaced = [*(self.root / name for name in TOP_FILES), *self.study_ledger().files()]
+            replaced += self.root.glob(f"sub-*/**/*_{_ENDINGS['regions']}")
+            if real in {path.resolve() for path in replaced}:
+                raise InputError(f"{file} is an output that this run would replace: give a copy of it")
 
     def describe(self, source_name: str, synthetic: bool) -> None:
+        """What the user has added to these two files stays."""
         name = f"Alzheimer's disease signatures of {source_name}" + (" (synthetic)" if synthetic else "")
-        description = {"Name": name, "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
-        description_file = self.root / "dataset_description.json"
-        write_json(description_file, description | {"GeneratedBy": [{"Name": GENERATOR, "Version": __version__}]})
-        write_text(self.root / ".bidsignore", "*.html\n/*.tsv\n*_xfm.txt\ngroup*/\nwork/\nlog/\nfigures/\n")
+        file, ignore_file = self.root / "dataset_description.json", self.root / ".bidsignore"
+        before = read_json_object(file) if file.exists() else {}
+        ours, *others = before.get("GeneratedBy") or [{}]
+        now = {"Name": name, "BIDSVersion": "1.10.0", "DatasetType": "derivative"} | before
+        now["GeneratedBy"] = [ours | {"Name": GENERATOR, "Version": __version__}, *others]
+        if now != before:
+            write_json(file, now)
+        lines = read_text(ignore_file).splitlines() if ignore_file.exists() else []
+        if missing := [pattern for pattern in _IGNORED if pattern not in lines]:
+            write_text(ignore_file, "\n".join([*lines, *missing, ""]))
 
 
 def check_outside(folder: Path, bids_dir: Path, what: str) -> None:

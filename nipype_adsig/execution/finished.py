@@ -16,19 +16,11 @@ from nipype_adsig.execution.locks import locked
 from nipype_adsig.files import digest, file_digest, read_json, write_json
 from nipype_adsig.settings import EXECUTION, Settings, group_of
 from nipype_adsig.study.candidates import scans_by_visit
-from nipype_adsig.study.records import Cohort, Context, Extraction, Plan, ScanStatus
+from nipype_adsig.study.records import Cohort, Context, Extraction, Plan, ScanStatus, read_status
 from nipype_adsig.study.task_data import TaskData
 
 # These choose which fits there are, and change none.
 _CHOOSING = {"method", "method_settings", "maps", "fusion", "task", "study", "repeats", "permutations", "config_folder"}
-
-
-def read_status(file: Path) -> ScanStatus | None:
-    """None if it is missing or damaged."""
-    try:
-        return ScanStatus.read(file)
-    except (FileNotFoundError, ValueError):
-        return None
 
 
 def _read_receipt(file: Path) -> dict[str, Any]:

@@ -1,19 +1,29 @@
 """A folder for each run, so that nipype never takes an earlier result for a new one, and clearing up after runs."""
 
+import re
 import shutil
 import socket
-import time
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.execution.locks import is_free, locked
 from nipype_adsig.execution.slurm_queue import SlurmQueue
+from nipype_adsig.files import write_text
+from nipype_adsig.ownership import (
+    SCRATCH_MARK,
+    is_older,
+    is_scratch,
+    make_scratch,
+    remove_partial_files,
+    remove_scratch,
+)
+from nipype_adsig.study.folders import WORK_FOLDERS
 from nipype_adsig.study.records import Plan, Record
 
 _RECORD_FILE = "run.json"
+_LOG_NAME = re.compile(rf"{re.escape(SCRATCH_MARK)}|crash-\d{{8}}-.+\.txt|([a-z]+_\d{{5}}|cohort|report)\.log")
 _HOUR, _MONTH = 3600, 30 * 24 * 3600
 
 
@@ -35,13 +45,6 @@ class Run(Record):
         self.write(self.folder / _RECORD_FILE)
 
 
-def remove(paths: Iterable[Path], older_than: float | None = None) -> None:
-    for path in list(paths):
-        with suppress(OSError):
-            if older_than is None or time.time() - path.stat().st_mtime > older_than:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
 def _is_over(earlier: Run, folder: Path, result: Path | None) -> bool:
     """Cancels the jobs of a driver that was killed."""
     queue = SlurmQueue(folder, patience=0) if earlier.on_slurm and shutil.which("squeue") else None
@@ -60,32 +63,51 @@ def _is_over(earlier: Run, folder: Path, result: Path | None) -> bool:
     return killed
 
 
+def _remove_logs(folder: Path) -> None:
+    """Someone may have left notes beside the logs of a failed run."""
+    if is_scratch(folder):
+        with suppress(OSError):
+            for file in [file for file in folder.iterdir() if _LOG_NAME.fullmatch(file.name)]:
+                file.unlink()
+            folder.rmdir()
+
+
+def _remove_old_plans(folder: Path) -> None:
+    for file in folder.glob("*.json"):
+        if re.fullmatch(r"[0-9a-f]{64}", file.stem) and is_older(file, _MONTH):
+            with suppress(OSError, ValueError):
+                Plan.read(file)
+                file.unlink()
+
+
 def _sweep(plan: Plan, result: Path | None) -> None:
     """What a killed run may have left. Where it could belong to a live one, only age tells."""
     work = plan.work_dir
-    for folder in work.glob("runs/*"):
+    for folder in filter(is_scratch, work.glob("runs/adsig-*")):
         with suppress(OSError, ValueError, JobError):
-            remove([folder] if _is_over(Run.read(folder / _RECORD_FILE), folder, result) else [])
-    for pattern in ("runs/*", "logs/*", "scans/*", "plans/*"):
-        remove(work.glob(pattern), older_than=_MONTH)
-    for pattern in ("*/.partial-*", "models/*/.partial-*"):
-        remove(work.glob(pattern), older_than=_HOUR)
-    remove(plan.out_dir.glob(".partial-*"), older_than=_HOUR)
+            remove_scratch([folder] if _is_over(Run.read(folder / _RECORD_FILE), folder, result) else [])
+    remove_scratch(f for f in [*work.glob("runs/adsig-*"), *work.glob("scratch/sub-*")] if is_older(f, _MONTH))
+    for folder in [folder for folder in work.glob("logs/adsig-*") if is_older(folder, _MONTH)]:
+        _remove_logs(folder)
+    _remove_old_plans(work / "plans")
+    for folder in (plan.out_dir, *(work / name for name in WORK_FOLDERS), *work.glob("models/*")):
+        remove_partial_files(folder, older_than=_HOUR)
 
 
 @contextmanager
 def new_run(plan: Plan, result: Path | None) -> Iterator[Run]:
     """Its folder goes when it ends, and its logs too unless a job failed."""
     _sweep(plan, result)
-    folder = plan.work_dir / "runs" / f"adsig-{uuid.uuid4().hex[:10]}"
+    folder, failed = make_scratch(plan.work_dir / "runs", "adsig-"), False
     run = Run(folder=folder, host=socket.gethostname(), on_slurm="SLURM" in plan.settings.plugin, result=result)
-    leftovers = [folder, run.logs]
     try:
+        write_text(run.logs / SCRATCH_MARK, "")
         with locked(folder / _RECORD_FILE):
             run.write(folder / _RECORD_FILE)
             yield run
     except JobError:
-        leftovers.remove(run.logs)
+        failed = True
         raise
     finally:
-        remove([] if run.detached else leftovers)
+        if not run.detached:
+            remove_scratch([folder] if failed else [folder, run.logs])

@@ -4,22 +4,23 @@ import os
 import tempfile
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nipype_adsig.dataset import written
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.errors import InputError, JobError, UnusableScanError
 from nipype_adsig.execution.failures import is_disk_full, last_line
 from nipype_adsig.execution.fingerprints import scan_fingerprint
-from nipype_adsig.execution.finished import FeatureReceipts, best_t1w, current_status, read_status
+from nipype_adsig.execution.finished import FeatureReceipts, best_t1w, current_status
 from nipype_adsig.execution.locks import locked
-from nipype_adsig.execution.run_folders import remove
 from nipype_adsig.execution.runner import run_workflow
-from nipype_adsig.files import copy_file, digest, read_json, write_text
+from nipype_adsig.files import StrPath, digest, read_json, write_text
+from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
 from nipype_adsig.report.outlines import draw_outlines
 from nipype_adsig.study.extraction import extract_features
-from nipype_adsig.study.records import Context, Extraction, ScanStatus
+from nipype_adsig.study.records import Context, Extraction, ScanStatus, read_status
 from nipype_adsig.workflows.scan import COLLECTOR, init_scan_wf
 
 
@@ -27,21 +28,32 @@ def _crash_file(context: Context, scan: Scan) -> Path:
     return context.derivatives.scan_file(scan, "status").with_name(f"{scan.key}_crash.txt")
 
 
+def _ledger(context: Context, scan: Scan) -> Ledger:
+    return context.derivatives.scan_ledger(scan, context.settings.overwrite)
+
+
 def _withdraw(context: Context, scan: Scan) -> None:
     """The status goes first, so that nothing vouches for the old files if this job is killed."""
-    file = context.derivatives.scan_file(scan, "status")
+    file, ledger = context.derivatives.scan_file(scan, "status"), _ledger(context, scan)
     if old := read_status(file):
+        ledger.refuse_foreign(written.scan_files(context.out_dir, ledger.root, file))
+        ledger.install({})  # Where only the status says what is ours, the ledger takes that over.
         # Replaced and not removed, since a run beside this one may be about to read it.
-        ScanStatus(scan=scan, state="failed", reason="its job has not finished").write(file)
-        remove(context.out_dir / path for path in old.outputs.values())
+        ScanStatus(scan=old.scan, state="failed", reason="its job has not finished").write(file)
+    ledger.withdraw(ledger.files())
 
 
 def _scratch_folder(context: Context, scan: Scan) -> Path:
     """A new one, in place of any that a killed or failed job left."""
-    scans, prefix = context.work_dir / "scans", f"{scan.key}-{digest(context.out_dir)[:8]}-"
-    scans.mkdir(parents=True, exist_ok=True)
-    remove(scans.glob(f"{prefix}*"))
-    return Path(tempfile.mkdtemp(prefix=prefix, dir=scans))
+    parent, prefix = context.work_dir / "scratch", f"{scan.key}-{digest(context.out_dir)[:8]}-"
+    remove_scratch(parent.glob(f"{prefix}*"))
+    return make_scratch(parent, prefix)
+
+
+def _install(context: Context, status: ScanStatus, made: Mapping[str, StrPath]) -> None:
+    targets = {role: context.derivatives.scan_file(status.scan, role) for role in made}
+    _ledger(context, status.scan).install({targets[role]: Path(path) for role, path in made.items()})
+    status.outputs |= {role: target.relative_to(context.out_dir).as_posix() for role, target in targets.items()}
 
 
 def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, folder: Path) -> None:
@@ -56,14 +68,11 @@ def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, fo
     made = dict(zip(roles, run_workflow(workflow, folder)[COLLECTOR].result.outputs.out, strict=True))
     status.quality = read_json(made.pop("quality"))
     status.measures = read_json(made.pop("measures")) if "measures" in made else {}
-    for role in [*made, "figure"]:
-        target = context.derivatives.scan_file(scan, role)
-        status.outputs[role] = target.relative_to(context.out_dir).as_posix()
-        remove(target.parent.glob(f".partial-*-{target.name}"))
-    for role, path in made.items():
-        copy_file(path, context.out_dir / status.outputs[role])
+    _install(context, status, made)
     images = status.images(context.out_dir, ["hippocampus", "amygdala"])
-    draw_outlines(images, context.out_dir / status.outputs["figure"])
+    figure = folder / context.derivatives.scan_file(scan, "figure").name
+    draw_outlines(images, figure)
+    _install(context, status, {"figure": figure})
     status.profile, status.content = scan_profile(images), content_digest(scan.source)
     status.seconds = time.monotonic() - start
 
@@ -77,7 +86,7 @@ def _require_room(folder: Path) -> None:
 
 
 def _stopped(context: Context, status: ScanStatus, error: Exception) -> ScanStatus:
-    if is_disk_full(error):
+    if is_disk_full(error) or isinstance(error, ForeignFileError):
         raise error
     _require_room(context.work_dir)
     if isinstance(error, UnusableScanError | InputError):
@@ -96,13 +105,10 @@ def _redo(context: Context, scan: Scan, t1w: ScanStatus | None) -> ScanStatus:
         if scan_fingerprint(context, scan, t1w) != status.fingerprint:
             raise JobError("it changed while it was being read")
     except Exception as error:
-        made = [context.out_dir / path for path in status.outputs.values()]
-        try:
-            status = _stopped(context, status.model_copy(update={"outputs": {}}), error)
-        finally:
-            remove(made)
+        _ledger(context, scan).withdraw(context.out_dir / path for path in status.outputs.values())
+        status = _stopped(context, status.model_copy(update={"outputs": {}}), error)
     finally:
-        remove([] if status.state == "failed" else [folder])  # A crash is looked into there.
+        remove_scratch([] if status.state == "failed" else [folder])  # A crash is looked into there.
     status.write(context.derivatives.scan_file(scan, "status"))
     return status
 
@@ -115,7 +121,8 @@ def run_scan(
         return ScanStatus(scan=scan, state="failed", reason="the session's T1 scan failed")
     t1w, file = best_t1w(t1w_runs), context.derivatives.scan_file(scan, "status")
     with locked(file):
-        remove([_crash_file(context, scan), *file.parent.glob(f".partial-*-{file.name}")])
+        _crash_file(context, scan).unlink(missing_ok=True)
+        remove_partial_files(file.parent, file.name)
         status = current_status(context, scan, lambda: scan_fingerprint(context, scan, t1w)) or _redo(
             context, scan, t1w
         )

@@ -1,9 +1,8 @@
 """Running a plan from start to end."""
 
 import gc
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +11,12 @@ from nipype.pipeline.engine import Node, Workflow
 from nipype_adsig.execution.finished import Finished, FitReceipts, finished_scans
 from nipype_adsig.execution.nodes import JobNode
 from nipype_adsig.execution.progress import count_jobs
-from nipype_adsig.execution.run_folders import Run, new_run, remove
+from nipype_adsig.execution.run_folders import Run, new_run
 from nipype_adsig.execution.runner import Runner
-from nipype_adsig.execution.summaries import cohort_or_overview
+from nipype_adsig.execution.summaries import cohort_or_overview, sole_writer
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.prediction import plan_prediction
+from nipype_adsig.study.publishing import keep_previous
 from nipype_adsig.study.records import Plan
 from nipype_adsig.workflows.study import (
     LAST_NODE,
@@ -31,19 +31,16 @@ def _job_count(workflow: Workflow) -> int:
     return sum(isinstance(node, JobNode) and not node.brief for node in workflow._graph)
 
 
-@contextmanager
-def _set_aside(paths: list[Path], folder: Path) -> Iterator[None]:
+def _set_aside(plan: Plan, result: Path | None) -> None:
     """No exit status will tell of a failure, so earlier results must not wait where the new ones are expected."""
-    moved = [path for path in paths if path.exists()]
-    with ExitStack() as put_back:
-        for path in moved:
-            remove([folder / path.name])
-            folder.mkdir(exist_ok=True)
-            put_back.callback(shutil.move, shutil.move(path, folder / path.name), path)
-        yield
-        put_back.pop_all()
-    if moved:
-        print(f"The earlier results were moved to {folder}")
+    if result is None:
+        return
+    study, top = plan.derivatives.study_ledger(), plan.derivatives.top_ledger()
+    if earlier := [*study.files(), *top.files(result.name)]:
+        keep_previous(plan, earlier)
+        study.install({}, stale=study.files())
+        top.withdraw([result])
+        print(f"The earlier results were moved to {plan.work_dir / 'previous'}")
 
 
 @dataclass
@@ -57,14 +54,15 @@ class _Driver:
         with count_jobs(title, _job_count(workflow) if self.progress else 0) as advance:
             return self.runner.run(workflow, lambda node: self.progress and not node.brief and advance())
 
-    def finish(self, workflow: Workflow, title: str, replaces: list[Path]) -> Path | None:
+    def finish(self, workflow: Workflow, title: str) -> Path | None:
         """Returns the last node's one output, unless the graph is left to SLURM."""
         if self.plan.settings.plugin != "SLURMGraph" or not _job_count(workflow):
             (result,) = self.run(workflow, title)[LAST_NODE].result.outputs.get().values()
             return Path(result)
-        with _set_aside(replaces, self.plan.work_dir / "previous"):
+        with sole_writer(self.plan):  # The last job waits for this, so it cannot publish first.
             numbers = self.runner.submit(workflow)
-        self.record.detach()
+            self.record.detach()
+            _set_aside(self.plan, self.record.result)
         print(f"{len(numbers)} SLURM jobs, {numbers[0]} to {numbers[-1]}, named {self.record.folder.name}")
         print(f"Job {numbers[-1]} is the last, and tells the outcome in {self.record.logs / LAST_NODE}.log")
         return None
@@ -95,8 +93,7 @@ def _study(plan: Plan, driver: _Driver) -> Path | None:
         finished = Finished(finished_scans(plan))
     if len(finished.scans) == len(plan.scans):
         finished.fits = FitReceipts(cohort_or_overview(plan, [finished.scans[scan.key] for scan in plan.scans]))
-    replaces = [plan.derivatives.group, plan.derivatives.report]
-    return driver.finish(init_study_wf(plan, finished=finished), "Folds and models", replaces)
+    return driver.finish(init_study_wf(plan, finished=finished), "Folds and models")
 
 
 def run_plan(plan: Plan, progress: bool = False) -> Path | None:
@@ -104,7 +101,7 @@ def run_plan(plan: Plan, progress: bool = False) -> Path | None:
     with _driver(plan, plan.derivatives.report if plan.experiments else None, progress) as driver:
         if plan.experiments:
             return _study(plan, driver)
-        return driver.finish(init_preprocessing_wf(plan, finished=Finished(finished_scans(plan))), "Scans", [])
+        return driver.finish(init_preprocessing_wf(plan, finished=Finished(finished_scans(plan))), "Scans")
 
 
 def predict(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings, progress: bool = False) -> Path | None:
@@ -113,4 +110,4 @@ def predict(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings,
     result = plan.out_dir / "predictions.tsv"
     with _driver(plan, result, progress) as driver:
         workflow = init_prediction_wf(model_file, plan, finished=Finished(finished_scans(plan)))
-        return driver.finish(workflow, "Scans", [result])
+        return driver.finish(workflow, "Scans")

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from nipype_adsig.errors import InputError, JobError
-from nipype_adsig.execution.finished import read_status
 from nipype_adsig.execution.locks import locked
-from nipype_adsig.execution.run_folders import remove
+from nipype_adsig.ownership import remove_scratch
 from nipype_adsig.study.cohort import assemble_cohort
 from nipype_adsig.study.overview import write_overview
 from nipype_adsig.study.records import Cohort, Plan, ScanStatus
@@ -16,8 +15,7 @@ from nipype_adsig.study.records import Cohort, Plan, ScanStatus
 def sole_writer(plan: Plan) -> Iterator[None]:
     """Each run lists the statuses of all, so whichever writes last leaves nobody out."""
     with locked(plan.out_dir / "quality.tsv"):
-        remove(path for path in plan.out_dir.glob(".partial-*") if path.is_dir())  # Of a killed publication.
-        remove(file for file in plan.derivatives.status_files() if read_status(file) is None)
+        remove_scratch(plan.out_dir.glob(".partial-*"))  # Of a killed publication.
         yield
 
 

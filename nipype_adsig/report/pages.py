@@ -54,10 +54,10 @@ def _page_name(participant: str) -> str:
     return f"sub-{quote(participant.removeprefix('sub-'), safe='')}.html"
 
 
-def write_prediction_pages(plan: Plan, about: About, members: Sequence[Member], table: pd.DataFrame) -> None:
+def write_prediction_pages(
+    folder: Path, plan: Plan, about: About, members: Sequence[Member], table: pd.DataFrame
+) -> None:
     """``sub-X.html`` for each person, with a section for each of their visits."""
-    for page in plan.out_dir.glob("sub-*.html"):  # No page may outlive its row in predictions.tsv.
-        page.unlink()
     for participant, rows in table.groupby("participant_id"):
         visits = [(row, members[index]) for index, row in rows.to_dict("index").items()]
         values = {
@@ -67,7 +67,7 @@ def write_prediction_pages(plan: Plan, about: About, members: Sequence[Member], 
             "visits": visits,
         }
         render(
-            plan.out_dir / _page_name(str(participant)),
+            folder / _page_name(str(participant)),
             "person.html",
             plan,
             synthetic=rows["synthetic"].any(),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from nipype_adsig.dataset.derivatives import Derivatives, check_outside
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import Labelled, read_labels
 from nipype_adsig.dataset.other_tools import with_other_tools
@@ -20,8 +19,9 @@ from nipype_adsig.study.candidates import find_candidates, scans_by_visit
 from nipype_adsig.study.design import design_experiments, design_tasks
 from nipype_adsig.study.evaluation_jobs import forecasts
 from nipype_adsig.study.external import mark_by_column, refuse_overlap
+from nipype_adsig.study.folders import check_folders, check_results_fit, check_scan_folders
 from nipype_adsig.study.people import refuse_bad_columns
-from nipype_adsig.study.provenance import refuse_other_preprocessing, refuse_replacing
+from nipype_adsig.study.provenance import inputs_digest, refuse_other_preprocessing, refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
 
 
@@ -31,12 +31,7 @@ def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     plan = Plan(settings=settings, out_dir=out_dir, source=bids_dir, source_name=name)
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})
     plan.synthetic = any(map(is_synthetic, filter(None, (bids_dir, settings.test_dataset))))
-    for dataset in filter(None, (bids_dir, settings.test_dataset, *settings.derivatives)):
-        check_outside(out_dir, dataset, "OUT_DIR")
-        check_outside(plan.work_dir, dataset, "--work-dir")
-    Derivatives(out_dir, settings.study).check_ours()
-    for file in (settings.exclude, settings.labels, settings.test_labels):
-        plan.derivatives.check_not_input(file)
+    check_folders(plan)
     refuse_other_preprocessing(plan)
     if settings.roi_image:
         check_roi_image(settings.roi_image, settings.roi)
@@ -72,6 +67,8 @@ def plan_preprocessing(bids_dir: Path, out_dir: Path, settings: Settings) -> Pla
     """The ``participant`` level: every scan, and no labels."""
     plan = _start(bids_dir, out_dir, settings)
     plan.scans = accepted_scans(plan, dataset_scans(plan.source, settings))
+    check_scan_folders(plan, plan.scans)
+    check_results_fit(plan)
     return plan
 
 
@@ -111,7 +108,10 @@ def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
     plan.tasks, skipped = design_tasks(plan.candidates, plan.settings)
     plan.notes += skipped
     refuse_bad_columns(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
+    plan.inputs_digest = inputs_digest(plan)
     refuse_replacing(plan)
+    check_scan_folders(plan, plan.scans)
+    check_results_fit(plan)
     plan.forecasts = forecasts(plan)
     return plan
 

@@ -24,7 +24,7 @@ from nipype_adsig.settings import Settings
 from nipype_adsig.study.candidates import find_candidates
 from nipype_adsig.study.cohort import require_finished, usable_visits
 from nipype_adsig.study.models import About, Model, load_model, marks, member_profile
-from nipype_adsig.study.overview import write_overview
+from nipype_adsig.study.overview import top_files, write_overview
 from nipype_adsig.study.people import feature_table
 from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
 from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan, ScanStatus
@@ -63,11 +63,27 @@ def _model_mark(model_file: Path) -> str:
 
 def _refuse_replacing(model_file: Path, plan: Plan) -> None:
     file = plan.out_dir / "predictions.tsv"
+    plan.derivatives.top_ledger(plan.settings.overwrite).refuse_foreign([file])
     if file.exists() and not plan.settings.overwrite:
         earlier, people = read_table(file), {person_key(candidate.participant_id) for candidate in plan.candidates}
         same_model = set(earlier.get("model", [])) == {_model_mark(model_file)}
         if not same_model or not set(map(person_key, earlier["participant_id"])) <= people:
             raise InputError(f"{file} is of another model or other people: choose another OUT_DIR, or give --overwrite")
+
+
+def _refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
+    """The same ids may come with other scans or values, and the earlier answers would be lost."""
+    file = plan.out_dir / "predictions.tsv"
+    if not file.exists() or plan.settings.overwrite:
+        return
+    column = table.filter(regex="^p_").columns[-1]
+    now = {(person_key(row["participant_id"]), row["session_id"]): row[column] for row in table.to_dict("records")}
+    for row in read_table(file).dropna(subset=column).fillna("").to_dict("records"):
+        if not abs(now.get((person_key(row["participant_id"]), row["session_id"]), np.nan) - float(row[column])) < 1e-3:
+            raise InputError(
+                f"{file} has another answer for {row['participant_id']}, whose scans or values have changed since: "
+                "choose another OUT_DIR, or give --overwrite"
+            )
 
 
 def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
@@ -139,5 +155,9 @@ def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus])
     table["flags"] = ["; ".join([f"{s} as in training"] * bool(s) + found) for s, found in zip(seen, odd, strict=True)]
     table["model"] = _model_mark(model_file)
     table["synthetic"] = about.synthetic or plan.synthetic
-    write_prediction_pages(plan, about, members, table)
-    return write_table(plan.out_dir / "predictions.tsv", table)
+    _refuse_other_answers(plan, table)
+    # No page may outlive its row in predictions.tsv.
+    with top_files(plan, stale=plan.derivatives.top_ledger().files("sub-*.html")) as aside:
+        write_prediction_pages(aside, plan, about, members, table)
+        write_table(aside / "predictions.tsv", table)
+    return str(plan.out_dir / "predictions.tsv")

@@ -9,17 +9,25 @@ from typing import Any
 
 import tomli_w
 
+from nipype_adsig.dataset.written import STUDY_FILE
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import write_text
+from nipype_adsig.files import digest, write_text
 from nipype_adsig.settings import CONFOUNDS, LABELS, PREPROCESSING, PROVENANCE, STUDY, VALIDATION, Settings, group_of
+from nipype_adsig.study.people import people_table
 from nipype_adsig.study.records import Plan
-
-STUDY_FILE = "study.toml"
 
 
 def _recorded(settings: Settings) -> dict[str, Any]:
     """All that shapes the results; how and where the jobs ran does not."""
     return settings.of(STUDY, VALIDATION, LABELS, CONFOUNDS, PREPROCESSING) | settings.method_settings
+
+
+def inputs_digest(plan: Plan) -> str:
+    """Of who is studied, with which scans, and what the study reads about them; not of how the tables were saved."""
+    cells = people_table(plan, plan.candidates)
+    rows = cells[sorted(cells)].astype(str).to_numpy().tolist()
+    visits = [(c.participant_id, c.session_id, c.diagnosis, c.external, c.scans) for c in plan.candidates]
+    return digest(sorted(digest(visit, row) for visit, row in zip(visits, rows, strict=True)))
 
 
 def versions() -> dict[str, str]:
@@ -35,6 +43,7 @@ def versions() -> dict[str, str]:
 
 def write_study_file(plan: Plan, path: Path) -> None:
     provenance = {"source": str(plan.source), "synthetic": plan.synthetic, "labels": plan.label_mapping}
+    provenance["inputs"] = plan.inputs_digest
     write_text(
         path,
         tomli_w.dumps(_recorded(plan.settings) | {PROVENANCE: provenance | {"versions": versions() | plan.tools}}),
@@ -46,7 +55,8 @@ def _record_in(path: Path) -> dict[str, Any]:
         recorded = tomllib.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise InputError(f"{path} cannot be read ({error}): mend it, or replace its study with --overwrite") from error
-    recorded["BIDS_DIR"] = Path(recorded.pop(PROVENANCE, {}).get("source", "")).resolve()
+    provenance = recorded.pop(PROVENANCE, {})
+    recorded |= {"BIDS_DIR": Path(provenance.get("source", "")).resolve(), "inputs": provenance.get("inputs")}
     return _recorded(Settings()) | recorded  # A setting that is newer than the record had its default then.
 
 
@@ -55,10 +65,13 @@ def refuse_replacing(plan: Plan) -> None:
     if plan.settings.overwrite or not path.exists():
         return
     before, now = _record_in(path), _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
+    remedy, inputs = "keep it and give this one a --study NAME, or replace it with --overwrite", before.pop("inputs")
     if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
+        raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")
+    if inputs not in (None, plan.inputs_digest):
         raise InputError(
-            f"{path.parent} holds a finished study with another {', '.join(changed)}: "
-            "keep it and give this one a --study NAME, or replace it with --overwrite"
+            f"{path.parent} holds a finished study, and its people, scans, diagnoses or the values in its tables "
+            f"have changed since: {remedy}"
         )
 
 

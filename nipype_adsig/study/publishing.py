@@ -1,22 +1,22 @@
 """Writing a finished study's folder and report."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from nipype_adsig.dataset.tables import write_table
-from nipype_adsig.files import copy_file
+from nipype_adsig.dataset.written import STUDY_FILE
+from nipype_adsig.files import copy_file, file_digest
 from nipype_adsig.methods.base import Exhibit
+from nipype_adsig.ownership import Ledger, files_under, scratch
 from nipype_adsig.report.study import StudyTables, write_study_report
 from nipype_adsig.study.confounding import confound_table, demographic_table, subgroup_table
 from nipype_adsig.study.models import EXHIBITS_FILE, read_exhibits, save_vote
-from nipype_adsig.study.overview import EXCLUSIONS_FILE, exclusion_table, scan_columns, write_quality
+from nipype_adsig.study.overview import EXCLUSIONS_FILE, exclusion_table, scan_columns, top_files, write_quality
 from nipype_adsig.study.people import SITE, people_table
-from nipype_adsig.study.provenance import STUDY_FILE, write_study_file
-from nipype_adsig.study.records import Cohort
+from nipype_adsig.study.provenance import write_study_file
+from nipype_adsig.study.records import Cohort, Plan
 from nipype_adsig.study.results import collect_results
 
 
@@ -50,6 +50,47 @@ def _copy_models(cohort: Cohort, folders: Sequence[str], group: Path) -> dict[st
     return exhibits
 
 
+def _write_study(cohort: Cohort, tables: StudyTables, model_folders: Sequence[str], group: Path, report: Path) -> None:
+    results = tables.results
+    written = {
+        "metrics": results.metrics,
+        "predictions": results.predictions(),
+        "features": _regional_features(cohort),
+        "comparisons": results.comparisons,
+        "permutations": results.permutations,
+        "demographics": tables.demographics,
+        "confounds": tables.confounds,
+        "subgroups": tables.subgroups,
+    }
+    for name, table in written.items():
+        if len(table):
+            write_table(group / f"{name}.tsv", table)
+    write_table(group / EXCLUSIONS_FILE, tables.exclusions)
+    write_study_file(cohort, group / STUDY_FILE)
+    write_study_report(report, cohort, tables, _copy_models(cohort, model_folders, group), group / "explanations")
+
+
+def keep_previous(plan: Plan, files: Sequence[Path]) -> None:
+    """Copy results that are about to go, though nobody asked for that, to the work folder."""
+    folder = plan.work_dir / "previous"
+    ledger, copies = Ledger(folder, overwrite=True), {folder / f.relative_to(plan.out_dir): f for f in files}
+    if copies:
+        ledger.install(copies, [f for f in ledger.files() if f.is_relative_to(folder / plan.derivatives.group.name)])
+
+
+def _swap_in(cohort: Cohort, group: Path, report: Path) -> None:
+    """File by file, so that the user's own files never move. study.toml, which marks a finished study, comes last."""
+    out, overwrite = cohort.derivatives, cohort.settings.overwrite
+    ledger, top, made = out.study_ledger(overwrite), out.top_ledger(overwrite), files_under(group, out.group)
+    made[out.group / STUDY_FILE] = made.pop(out.group / STUDY_FILE)
+    top.refuse_foreign([out.report])
+    earlier, predictions = ledger.files(), out.group / "predictions.tsv"
+    if predictions in earlier and not overwrite and file_digest(predictions) != file_digest(made[predictions]):
+        keep_previous(cohort, [*earlier, *top.files(out.report.name)])
+    ledger.install(made, stale=sorted(earlier, key=lambda file: file.name != STUDY_FILE))
+    top.install({out.report: report})
+
+
 def publish_study(cohort: Cohort, prediction_files: Sequence[str], model_folders: Sequence[str]) -> str:
     """Build everything aside and then swap it in, so that no file of an earlier study stays among the new."""
     results = collect_results(cohort, prediction_files)
@@ -57,31 +98,12 @@ def publish_study(cohort: Cohort, prediction_files: Sequence[str], model_folders
         results, demographic_table(cohort), confound_table(cohort), subgroup_table(cohort, results.runs),
         exclusion_table(cohort.exclusions),
     )  # fmt: skip
-    derivatives = cohort.derivatives
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=cohort.out_dir) as aside:
-        group, report = Path(aside, "group"), Path(aside, "report.html")
-        written = {
-            "metrics": results.metrics,
-            "predictions": results.predictions(),
-            "features": _regional_features(cohort),
-            "comparisons": results.comparisons,
-            "permutations": results.permutations,
-            "demographics": tables.demographics,
-            "confounds": tables.confounds,
-            "subgroups": tables.subgroups,
-        }
-        for name, table in written.items():
-            if len(table):
-                write_table(group / f"{name}.tsv", table)
-        write_table(group / EXCLUSIONS_FILE, tables.exclusions)
-        write_study_file(cohort, group / STUDY_FILE)
-        write_study_report(report, cohort, tables, _copy_models(cohort, model_folders, group), group / "explanations")
-        if derivatives.group.exists():
-            shutil.move(derivatives.group, Path(aside, "replaced"))
-        group.rename(derivatives.group)
-        report.replace(derivatives.report)
-    if cohort.statuses:
-        write_quality(cohort, cohort.statuses)
-    if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
-        write_table(cohort.out_dir / EXCLUSIONS_FILE, tables.exclusions)
-    return str(derivatives.report)
+    with scratch(cohort.out_dir) as aside:
+        _write_study(cohort, tables, model_folders, aside / "group", aside / "report.html")
+        _swap_in(cohort, aside / "group", aside / "report.html")
+    with top_files(cohort) as aside:
+        if cohort.statuses:
+            write_quality(cohort, cohort.statuses, aside)
+        if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
+            write_table(aside / EXCLUSIONS_FILE, tables.exclusions)
+    return str(cohort.derivatives.report)

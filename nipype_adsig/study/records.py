@@ -75,6 +75,14 @@ class ScanStatus(Record):
         return exclusion_of(self.scan, self.kind or self.state, self.reason)
 
 
+def read_status(file: Path) -> ScanStatus | None:
+    """None if it is missing or damaged."""
+    try:
+        return ScanStatus.read(file)
+    except (OSError, ValueError):
+        return None
+
+
 def exclusion_of(scan: Scan, kind: str, reason: str) -> Exclusion:
     who = {"participant_id": scan.participant_id, "session_id": scan.session_id}
     return Exclusion(**who, file=scan.source.name, kind=kind, reason=reason)
@@ -121,6 +129,7 @@ class Plan(Context):
     notes: list[str] = []
     forecasts: list[str] = []
     tools: dict[str, str] = {}
+    inputs_digest: str = ""
 
     def experiment(self, name: str) -> Experiment:
         return next(experiment for experiment in self.experiments if experiment.name == name)

@@ -71,12 +71,15 @@ def test_a_changed_scan_is_redone_alone_though_its_size_and_date_are_the_same(st
     assert file.stat().st_size == stat.st_size
     assert study.jobs(adsig(*study.arguments())[1]) == {"Scans": 1, "Folds": 2}
     assert study.predictions() != before
+    assert (study.out / "work/previous/group/predictions.tsv").read_text() == before
 
 
-def test_changed_labels_redo_only_the_group_stage(finished, rerun):
+def test_changed_labels_redo_only_the_group_stage_and_only_on_request(finished, rerun, adsig):
     table = finished.dataset.root / "participants.tsv"
     table.write_text(table.read_text().replace("000\tCN", "000\tAD").replace("001\tAD", "001\tCN"))
-    assert rerun() == ([], 0, {"Folds": 2})
+    status, printed = adsig(*finished.arguments())
+    assert status == 2 and "have changed since" in printed and "--overwrite" in printed
+    assert rerun("--overwrite") == ([], 0, {"Folds": 2})
     header, *rows = [line.split("\t") for line in finished.predictions().splitlines()]
     assert {row[header.index("truth")] for row in rows if row[0] == "sub-000"} == {"AD"}
 

@@ -16,6 +16,7 @@ from nipype_adsig.execution.locks import is_free, locked
 from nipype_adsig.execution.run_folders import new_run
 from nipype_adsig.execution.runner import run_workflow
 from nipype_adsig.interfaces.given import PlaceSharedRegions
+from nipype_adsig.ownership import make_scratch
 from nipype_adsig.settings import Settings
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -92,8 +93,8 @@ def test_a_crash_on_one_scan_lets_the_others_finish_and_is_no_exclusion(study, a
         status, printed = adsig(*study.arguments())
     assert status == 1 and "sub-001_T1w.nii.gz failed: division by zero" in printed
     assert not (study.out / "group").exists() and not list(study.out.glob("sub-001/anat/*"))
-    (study.out / "sub-001" / "anat" / ".partial-0-sub-001_desc-roi_dseg.nii.gz").touch()
-    (study.out / ".partial-0" / "group").mkdir(parents=True)
+    (study.out / "sub-001" / "anat" / ".partial-0123abcd-sub-001_desc-roi_dseg.nii.gz").touch()
+    (make_scratch(study.out, ".partial-") / "group").mkdir()
     status, printed = adsig(*study.arguments())
     assert (status, study.jobs(printed)) == (0, {"Scans": 1, "Folds": 2})
     assert not study.leftovers() and not list(study.out.glob("sub-*/log/*crash*"))
