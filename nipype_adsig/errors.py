@@ -1,6 +1,7 @@
 """The failures that a user is told about in one line, without a traceback."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 class InputError(Exception):
@@ -17,13 +18,18 @@ class InputError(Exception):
 class UnusableScanError(Exception):
     """One scan is unusable in itself: it is excluded and the work goes on.
 
-    ``kind`` is ``unreadable``, ``gradients``, ``coverage`` or ``quality``.
+    ``kind`` is ``unreadable``, ``gradients``, ``coverage`` or ``quality``. ``quality`` holds the measures taken so
+    far, and ``images`` the images or their files by role (a map's name, or ``regions``), for the scan's picture.
     """
 
-    def __init__(self, kind: str, reason: str) -> None:
+    def __init__(
+        self, kind: str, reason: str, quality: Mapping[str, Any] | None = None, images: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(kind, reason)
         self.kind = kind
         self.reason = reason
+        self.quality = dict(quality or {})
+        self.images = dict(images or {})
 
     def __str__(self) -> str:
         return self.reason

@@ -12,6 +12,11 @@ STUDY, VALIDATION, LABELS, CONFOUNDS = "what to study", "validation", "labels an
 PREPROCESSING, EXECUTION = "preprocessing", "execution"
 PROVENANCE = "provenance"
 
+# Studies and models that were stored without these options were made with these values.
+UNRECORDED_PREPROCESSING: dict[str, Any] = {
+    "join-runs": False, "correct-distortion": False, "repair-slices": False, "dwi-mask": "otsu", "head-size": "brain",
+}  # fmt: skip
+
 Map = Literal["FA", "MD", "RD", "AxD", "T1w", "SUVR"]
 Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD"]
 Classifier = Literal["rbf-svm", "linear-svm", "logistic", "random-forest", "boosted-trees"]
@@ -84,6 +89,9 @@ class Settings(Options):
     label_column: str | None = option(None, LABELS, "COLUMN", "the column of diagnoses")
     label_map: Annotated[list[str], *Many] = option(
         [], LABELS, "VALUE=CLASS", "what a value means: CN, MCI, AD or exclude")
+    missing: Annotated[list[str], *Many] = option([], LABELS, "VALUE", "further codes for a missing value")
+    date_order: Literal["day-first", "month-first"] | None = option(
+        None, LABELS, "NAME", "how to read dates such as 01/02/2020, where a column fits both")
     date_window: int = option(90, LABELS, "DAYS", "how far a dated diagnosis may lie from its scan", ge=0)
     sessions: Literal["first", "all"] = option("first", LABELS, "NAME", "which of a person's sessions to use")
     join_days: int = option(0, LABELS, "DAYS", "take a missing modality from a session this near", ge=0)
@@ -93,7 +101,8 @@ class Settings(Options):
     participant_label: Annotated[list[str], *Many] = option([], LABELS, "ID", "only these people")
     bids_filter_file: Absolute | None = option(None, LABELS, "FILE", "JSON of pybids filters by modality")
 
-    covariates: Annotated[list[str], *Many] = option([], CONFOUNDS, "COLUMN", "regress these out of the features")
+    covariates: Annotated[list[str], *Many] = option(
+        [], CONFOUNDS, "COLUMN", "regress these out of the features, or none (default: age, for image methods)")
     harmonize: str | None = option(None, CONFOUNDS, "COLUMN", "harmonise by this site or scanner with ComBat")
     site_column: str | None = option(
         None, CONFOUNDS, "COLUMN", "the column of sites (default: that of --harmonize, else site)")
@@ -106,6 +115,13 @@ class Settings(Options):
         [], PREPROCESSING, "DIR", "other tools' outputs, used in place of our preprocessing")
     denoise: bool = option(True, PREPROCESSING, "", "filter noise from diffusion scans")
     correct_motion: bool = option(True, PREPROCESSING, "", "correct motion and eddy currents")
+    join_runs: bool = option(True, PREPROCESSING, "", "fit a session's diffusion runs of one protocol together")
+    correct_distortion: bool = option(True, PREPROCESSING, "", "use field maps and runs of opposite polarity")
+    repair_slices: bool = option(True, PREPROCESSING, "", "replace diffusion slices whose signal dropped out")
+    dwi_mask: Literal["robust", "otsu"] = option(
+        "robust", PREPROCESSING, "NAME", "how the brain is found in a diffusion scan")
+    head_size: Literal["skull", "brain"] = option(
+        "skull", PREPROCESSING, "NAME", "what head size is measured on, if the scan has it")
     tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
     tracer: str | None = option(None, PREPROCESSING, "NAME", "the PET tracer, where a dataset has several")
     fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)
@@ -147,6 +163,14 @@ def explain(error: ValidationError, prefix: str) -> str:
     return f"{prefix}{name}: {fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
 
 
+def study_record(content: dict[str, Any]) -> dict[str, Any]:
+    """The settings in a finished study's TOML. One without a format number is older than some of the options."""
+    provenance, recorded = content.get(PROVENANCE), {key: value for key, value in content.items() if key != PROVENANCE}
+    if not isinstance(provenance, dict) or "format" in provenance:
+        return recorded
+    return UNRECORDED_PREPROCESSING | recorded | {"covariates": recorded.get("covariates") or ["none"]}
+
+
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -154,7 +178,8 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from error
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
-    content.pop(PROVENANCE, None)
+    if PROVENANCE in content:
+        content = study_record(content)
     values = {key.replace("-", "_"): value for key, value in content.items() if not isinstance(value, dict)}
     values["method_settings"] = {key: value for key, value in content.items() if isinstance(value, dict)}
     try:

@@ -14,13 +14,14 @@ def _in(*groups: str) -> set[str]:
 
 
 _SCANS = {"participant_label", "bids_filter_file", "exclude", "derivatives"}
-_TABLES = {"labels", "id_column", "session_column"}
+_TABLES = {"labels", "id_column", "session_column", "date_column", "date_order", "missing"}
 EXECUTION_OPTIONS = _in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
 PREDICT_OPTIONS = _SCANS | _TABLES | EXECUTION_OPTIONS
 CHECK_OPTIONS = _SCANS | _TABLES | {"date_column", "date_window", "label_column", "label_map", "tracer", "folds"}
 TABLE_OPTIONS = _in(STUDY, VALIDATION, CONFOUNDS, EXECUTION) - {"maps", "roi", "fusion", "test_dataset", "test_labels"}
 TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
+TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -16,6 +16,16 @@ UNUSABLE_FILE = "unusable.json"
 STOP_FILE = "stop.json"
 
 
+def _leave_cause(error: UnusableScanError, folder: Path) -> None:
+    from nipype_adsig.imaging.images import save_image
+
+    files = {role: save_image(image, folder / f"unusable_{role}.nii") for role, image in error.images.items()}
+    quality = {name: value if isinstance(value, str | None) else float(value) for name, value in error.quality.items()}
+    write_json(
+        folder / UNUSABLE_FILE, {"kind": error.kind, "reason": error.reason, "quality": quality, "images": files}
+    )
+
+
 class InputSpec(BaseInterfaceInputSpec):
     package_version = traits.Str(
         __version__, usedefault=True, desc="part of nipype's cache key, which does not see changed code"
@@ -41,7 +51,7 @@ class Interface(SimpleInterface):
                 self._results.update(self._compute(folder))
         except UnusableScanError as error:
             # nipype flattens an exception into text, so the cause is left where the scan's job finds it.
-            write_json(folder / UNUSABLE_FILE, {"kind": error.kind, "reason": error.reason})
+            _leave_cause(error, folder)
             raise
         except (InputError, JobError) as error:
             write_json(folder / STOP_FILE, {"refused": isinstance(error, InputError), "message": str(error)})

@@ -20,7 +20,7 @@ from nipype_adsig.learning.evaluation import predict_rows
 from nipype_adsig.learning.tasks import task_classes
 from nipype_adsig.methods.registry import method_class
 from nipype_adsig.report.pages import write_prediction_pages
-from nipype_adsig.settings import Settings
+from nipype_adsig.settings import UNRECORDED_PREPROCESSING, Settings
 from nipype_adsig.study.candidates import find_candidates
 from nipype_adsig.study.cohort import require_finished, usable_visits
 from nipype_adsig.study.models import About, Model, load_model, marks, member_profile
@@ -90,7 +90,8 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
     """The model dictates preprocessing and features; ``settings`` only chooses people and runs the jobs."""
     model = load_model(model_file)
     about = model.about
-    trained = Settings(**about.settings).model_dump(include={name.replace("-", "_") for name in about.settings})
+    carried = UNRECORDED_PREPROCESSING | about.settings
+    trained = Settings(**carried).model_dump(include={name.replace("-", "_") for name in carried})
     from_table = bids_dir.is_file() and not about.experiment.channels
     if list(out_dir.glob("group*/study.toml")):
         raise InputError(f"{out_dir} holds a study: give predict its own OUT_DIR")

@@ -12,9 +12,21 @@ import tomli_w
 from nipype_adsig.dataset.written import STUDY_FILE
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import digest, write_text
-from nipype_adsig.settings import CONFOUNDS, LABELS, PREPROCESSING, PROVENANCE, STUDY, VALIDATION, Settings, group_of
+from nipype_adsig.settings import (
+    CONFOUNDS,
+    LABELS,
+    PREPROCESSING,
+    PROVENANCE,
+    STUDY,
+    VALIDATION,
+    Settings,
+    group_of,
+    study_record,
+)
 from nipype_adsig.study.people import people_table
 from nipype_adsig.study.records import Plan
+
+STUDY_FORMAT = 2
 
 
 def _recorded(settings: Settings) -> dict[str, Any]:
@@ -43,7 +55,7 @@ def versions() -> dict[str, str]:
 
 def write_study_file(plan: Plan, path: Path) -> None:
     provenance = {"source": str(plan.source), "synthetic": plan.synthetic, "labels": plan.label_mapping}
-    provenance["inputs"] = plan.inputs_digest
+    provenance |= {"format": STUDY_FORMAT, "inputs": plan.inputs_digest}
     write_text(
         path,
         tomli_w.dumps(_recorded(plan.settings) | {PROVENANCE: provenance | {"versions": versions() | plan.tools}}),
@@ -55,7 +67,7 @@ def _record_in(path: Path) -> dict[str, Any]:
         recorded = tomllib.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise InputError(f"{path} cannot be read ({error}): mend it, or replace its study with --overwrite") from error
-    provenance = recorded.pop(PROVENANCE, {})
+    provenance, recorded = recorded.get(PROVENANCE, {}), study_record(recorded)
     recorded |= {"BIDS_DIR": Path(provenance.get("source", "")).resolve(), "inputs": provenance.get("inputs")}
     return _recorded(Settings()) | recorded  # A setting that is newer than the record had its default then.
 
