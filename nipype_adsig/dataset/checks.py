@@ -1,5 +1,6 @@
 """What can be told about a scan from its header and its small files, in milliseconds."""
 
+import math
 import os
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.gradients import read_gradients, tensor_volumes
 from nipype_adsig.imaging.images import load_image, read_header
 
-_DIMENSIONS = {"dwi": (4,), "pet": (3, 4)}
+_SMALL_FILES = ("bval", "bvec")
 
 
 def _looks_whole(path: Path, size: int) -> bool:
@@ -27,25 +28,32 @@ def _check_image(path: Path, dimensions: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-def _check_gradients(scan: Scan, volumes: int) -> None:
-    if missing := [f".{role}" for role in ("bval", "bvec") if role not in scan.files]:
-        raise UnusableScanError("gradients", f"{scan.source.name} has no {' or '.join(missing)} file")
-    tensor_volumes(read_gradients(scan.files["bval"], scan.files["bvec"], volumes))
+def _check_gradients(run: Scan, volumes: int, alone: bool) -> None:
+    if missing := [f".{role}" for role in _SMALL_FILES if role not in run.files]:
+        raise UnusableScanError("gradients", f"{run.source.name} has no {' or '.join(missing)} file")
+    if alone:  # One of several joined runs need not have a b0 volume, or enough directions, of its own.
+        tensor_volumes(read_gradients(run.files["bval"], run.files["bvec"], volumes))
+
+
+def _check_file(scan: Scan, part: Scan, role: str) -> None:
+    alone = part is scan and not scan.joined
+    dimensions = (4,) if role == "dwi" and alone else (3, 4) if role in ("dwi", "pet") or part is not scan else (3,)
+    volumes = math.prod(_check_image(Path(part.files[role]), dimensions)[3:])
+    if role == "dwi" and (part is scan or part in scan.joined):
+        _check_gradients(part, volumes, alone)
 
 
 def scan_problems(scan: Scan) -> list[UnusableScanError]:
-    """Every reason found so why the scan is unusable."""
+    """Every reason found so why the scan, or a run or field map that it draws on, is unusable."""
     problems = []
-    for role, file in scan.files.items():
+    for part in scan.parts:
+        for role in [role for role in part.files if role not in _SMALL_FILES]:
+            try:
+                _check_file(scan, part, role)
+            except UnusableScanError as error:
+                problems.append(error)
         try:
-            if role not in ("bval", "bvec"):
-                shape = _check_image(Path(file), _DIMENSIONS.get(role, (3,)))
-                if role == "dwi":
-                    _check_gradients(scan, shape[3])
-        except UnusableScanError as error:
-            problems.append(error)
-    try:
-        scan.metadata()
-    except InputError as error:
-        problems.append(UnusableScanError("unreadable", str(error)))
+            part.metadata()
+        except InputError as error:
+            problems.append(UnusableScanError("unreadable", str(error)))
     return problems

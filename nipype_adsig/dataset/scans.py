@@ -1,7 +1,6 @@
 """Finding a BIDS dataset's scans."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,8 @@ class Scan(BaseModel):
 
     ``files`` goes by role: ``dwi``, ``bval``, ``bvec``, ``pet``, ``regions``, the eigenvalues ``L2`` and ``L3``, or
     the name of a map. ``done`` is what another tool did already: ``corrected``, ``registered``, ``normalised``.
+    ``joined`` holds the further diffusion runs that go into the same fit, and ``fieldmaps`` what serves to correct
+    their distortion: b0-only runs, ``fmap/*_epi`` and phase differences.
     """
 
     participant_id: str
@@ -32,6 +33,8 @@ class Scan(BaseModel):
     files: dict[str, str]
     sidecars: list[str] = []
     done: list[str] = []
+    joined: list["Scan"] = []
+    fieldmaps: list["Scan"] = []
 
     @property
     def key(self) -> str:
@@ -40,6 +43,11 @@ class Scan(BaseModel):
     @property
     def source(self) -> Path:
         return Path(next(iter(self.files.values())))
+
+    @property
+    def parts(self) -> list["Scan"]:
+        """The scan itself, and every run and field map that it draws on."""
+        return [self, *(part for other in (*self.joined, *self.fieldmaps) for part in other.parts)]
 
     @property
     def maps(self) -> list[str]:
@@ -103,17 +111,38 @@ def _query(layout: Any, suffix: str, filter_file: Path | None) -> list[Path]:
     return sorted(map(Path, paths))
 
 
-def _inherited(image: Path, companions: dict[Path, list[Path]], extension: str) -> list[str]:
-    """The files that apply to an image by the inheritance principle, the nearest last."""
-    entities, suffix = parse_name(image)
-    return [
-        str(path)
-        for folder in reversed(image.parents)
-        for path in sorted(companions.get(folder, []), key=lambda path: path.name.count("_"))
-        if path.suffix == extension
-        and parse_name(path)[1] == suffix
-        and parse_name(path)[0].items() <= entities.items()
-    ]
+class Companions:
+    """Finds the small files that apply to a dataset's images by the inheritance principle.
+
+    Each folder is listed once. pybids looks inheritance up file by file, which is quadratic in the cohort.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+        self._listed: dict[Path, list[Path]] = {}
+
+    def _in(self, folder: Path) -> list[Path]:
+        if folder not in self._listed:
+            small = [path for path in sorted(folder.iterdir()) if path.suffix in (".json", ".bval", ".bvec")]
+            self._listed[folder] = sorted(small, key=lambda path: path.name.count("_"))
+        return self._listed[folder]
+
+    def of(self, image: Path, extension: str = ".json") -> list[str]:
+        """The image's files with this extension, the nearest last."""
+        entities, suffix = parse_name(image)
+        return [
+            str(path)
+            for folder in reversed(image.absolute().parents)
+            if folder.is_relative_to(self._root)
+            for path in self._in(folder)
+            if path.suffix == extension
+            and parse_name(path)[1] == suffix
+            and parse_name(path)[0].items() <= entities.items()
+        ]
+
+    def gradients(self, image: Path) -> dict[str, str]:
+        """Its ``bval`` and ``bvec`` files, as far as it has them."""
+        return {role: found[-1] for role in ("bval", "bvec") if (found := self.of(image, f".{role}"))}
 
 
 def scan_of(path: Path, modality: str, files: dict[str, str], sidecars: Sequence[str] = ()) -> Scan:
@@ -150,12 +179,9 @@ def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
     from bids import BIDSLayout, BIDSLayoutIndexer
 
     describe_dataset(root)
-    # pybids looks inheritance up file by file, which is quadratic in the cohort; one pass does it here.
     indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
     layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
-    companions = defaultdict(list)
-    for path in map(Path, layout.get(return_type="file", extension=[".json", ".bval", ".bvec"])):
-        companions[path.parent].append(path)
+    companions = Companions(Path(layout.root))
     scans = []
     for suffix, modality in _MODALITY_OF_SUFFIX.items():
         for path in _query(layout, suffix, filter_file):
@@ -167,10 +193,8 @@ def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
             if folder != f"sub-{entities.get('sub')}":
                 raise InputError(f"{path} lies in the folder of {folder} but is named for someone else")
             files = {"SUVR" if role == "pet" and entities.get("desc") == "suvr" else role: str(path)}
-            for extension in ("bval", "bvec") if role == "dwi" else ():
-                if found := _inherited(path, companions, f".{extension}"):
-                    files[extension] = found[-1]
-            scans.append(scan_of(path, modality, files, _inherited(path, companions, ".json")))
+            files |= companions.gradients(path) if role == "dwi" else {}
+            scans.append(scan_of(path, modality, files, companions.of(path)))
     return sorted(_merged(scans), key=lambda scan: scan.key)
 
 
