@@ -2,12 +2,15 @@
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from nipype_adsig.dataset.pet_history import frame_metadata
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.gradients import read_gradients, tensor_volumes
 from nipype_adsig.imaging.images import load_image, read_header
+from nipype_adsig.imaging.pet.timing import check_slices, frame_weights
 
 _SMALL_FILES = ("bval", "bvec")
 
@@ -38,7 +41,11 @@ def _check_gradients(run: Scan, volumes: int, alone: bool) -> None:
 def _check_file(scan: Scan, part: Scan, role: str) -> None:
     alone = part is scan and not scan.joined
     dimensions = (4,) if role == "dwi" and alone else (3, 4) if role in ("dwi", "pet") or part is not scan else (3,)
-    volumes = math.prod(_check_image(Path(part.files[role]), dimensions)[3:])
+    shape = _check_image(Path(part.files[role]), dimensions)
+    volumes = math.prod(shape[3:])
+    if role == "pet":
+        check_slices(shape, part.source.name)
+        frame_weights(frame_metadata(part), volumes, part.source.name)
     if role == "dwi" and (part is scan or part in scan.joined):
         _check_gradients(part, volumes, alone)
 
@@ -47,13 +54,14 @@ def scan_problems(scan: Scan) -> list[UnusableScanError]:
     """Every reason found so why the scan, or a run or field map that it draws on, is unusable."""
     problems = []
     for part in scan.parts:
-        for role in [role for role in part.files if role not in _SMALL_FILES]:
-            try:
-                _check_file(scan, part, role)
-            except UnusableScanError as error:
-                problems.append(error)
         try:
             part.metadata()
         except InputError as error:
             problems.append(UnusableScanError("unreadable", str(error)))
+        for role in [role for role in part.files if role not in _SMALL_FILES]:
+            try:
+                with suppress(InputError):  # A bad sidecar is named above.
+                    _check_file(scan, part, role)
+            except UnusableScanError as error:
+                problems.append(error)
     return problems

@@ -1,7 +1,9 @@
 """Finding a BIDS dataset's scans."""
 
 import json
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,11 @@ from nipype_adsig.errors import InputError
 MODALITY_OF_MAP = {"FA": "dwi", "MD": "dwi", "RD": "dwi", "AxD": "dwi", "T1w": "T1w", "SUVR": "pet"}
 MAP_OF_PARAM = {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
 DATATYPES = {"dwi": "dwi", "T1w": "anat", "pet": "pet"}
-_MODALITY_OF_SUFFIX = {"dwi": "dwi", "dwimap": "dwi", "T1w": "T1w", "pet": "pet"}
+MODALITY_OF_SUFFIX = {"dwi": "dwi", "dwimap": "dwi", "T1w": "T1w", "UNIT1": "T1w", "pet": "pet"}
+# What a filter may name that pybids does not know, or not in every version.
+_DERIVED_ENTITIES = ("suvr", "pvc", "fwhm", "mask", "ref")
+_SHORT_NAMES = {"acquisition": "acq", "tracer": "trc", "reconstruction": "rec", "direction": "dir"}
+_SHORT_NAMES |= {"subject": "sub", "session": "ses", "ceagent": "ce"}
 
 
 class Scan(BaseModel):
@@ -99,16 +105,71 @@ def read_filters(filter_file: Path | None) -> dict[str, dict[str, Any]]:
     return filters
 
 
+def passes_filter(entities: dict[str, str], wanted: dict[str, Any]) -> bool:
+    """pybids's rules, for any entity: a value, a list of them, ``"*"`` for any, or ``None`` for none."""
+
+    def fits(own: str | None, value: Any) -> bool:
+        return own == value or (own is not None and (value == "*" or own.lstrip("0") == str(value)))
+
+    return all(
+        any(fits(entities.get(_SHORT_NAMES.get(key, key)), v) for v in (value if isinstance(value, list) else [value]))
+        for key, value in wanted.items()
+        if key not in ("suffix", "datatype", "extension")
+    )
+
+
 def _query(layout: Any, suffix: str, filter_file: Path | None) -> list[Path]:
     from bids.layout import Query
 
-    chosen = read_filters(filter_file).get(_MODALITY_OF_SUFFIX[suffix].casefold(), {})
+    chosen = read_filters(filter_file).get(MODALITY_OF_SUFFIX[suffix].casefold(), {})
+    if {suffix, str(chosen.get("suffix"))} == {"T1w", "UNIT1"}:
+        return []
+    derived = {key: chosen.pop(key) for key in _DERIVED_ENTITIES if key in chosen}
     try:
         query = {k: Query.NONE if v is None else Query.ANY if v == "*" else v for k, v in chosen.items()}
         paths = layout.get(return_type="file", **query | {"suffix": suffix, "extension": [".nii", ".nii.gz"]})
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{filter_file}: {' '.join(str(error).split())}") from error
-    return sorted(map(Path, paths))
+    return [path for path in sorted(map(Path, paths)) if passes_filter(parse_name(path)[0], derived)]
+
+
+def files_under(folder: Path, skipped: str) -> Iterator[Path]:
+    """Every file, through links too, but for hidden ones and those in folders whose name matches ``skipped``."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not re.fullmatch(rf"\..*|{skipped}", name) and not here.is_relative_to((here / name).resolve())
+        ]
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def dataset_images(root: Path) -> list[Path]:
+    """Every image file outside the folders that BIDS keeps for other things, whatever its name."""
+    files = files_under(root, "derivatives|sourcedata|code|stimuli")
+    return [path for path in files if re.search(r"\.(nii|img|mgz|mgh|mnc|nrrd|mif)(\.gz)?$", path.name, re.IGNORECASE)]
+
+
+def why_no_scan(path: Path, root: Path) -> str | None:
+    """Why an image of the dataset cannot be a scan, going by its name and place; None if it can."""
+    entities, suffix = parse_name(path)
+    if not path.relative_to(root).parts[0].startswith("sub-") or path.parent == root:
+        return "it lies outside the sub-* folders"
+    if not path.name.endswith((".nii", ".nii.gz")):
+        return "it is not a .nii or .nii.gz file"
+    if "sub" not in entities:
+        return "its name does not begin with sub-<label>_"
+    if suffix not in MODALITY_OF_SUFFIX:
+        meant = [
+            known for known in MODALITY_OF_SUFFIX if suffix.casefold() in (known.casefold(), known[:-1].casefold())
+        ]
+        return f"its name ends in _{suffix}, " + (f"where BIDS has _{meant[0]}" if meant else "which is not read")
+    if entities.get("part", "mag") != "mag":
+        return f"it is the {entities['part']} part, and only magnitudes are read"
+    if suffix == "dwimap" and entities.get("param") not in MAP_OF_PARAM:
+        return "it is not a map of FA, MD, RD or AD"
+    return None
 
 
 class Companions:
@@ -174,6 +235,22 @@ def _merged(scans: list[Scan]) -> list[Scan]:
     return list(by_key.values())
 
 
+def _check_folders(path: Path, root: Path) -> None:
+    entities, _ = parse_name(path)
+    person, below, *_ = path.relative_to(root).parts
+    if person != f"sub-{entities['sub']}":
+        raise InputError(f"{path} lies in the folder of {person} but is named for someone else")
+    if below.startswith("ses-") and "ses" in entities and below != f"ses-{entities['ses']}":
+        raise InputError(f"{path} lies in the folder of {below} but is named for another session")
+
+
+def _without_spare_unit1(scans: list[Scan]) -> list[Scan]:
+    """MP2RAGE's UNIT1 serves only a session that has no T1w."""
+    named = [(scan, parse_name(scan.source)[1], (scan.participant_id, scan.session_id)) for scan in scans]
+    served = {visit for _, suffix, visit in named if suffix == "T1w"}
+    return [scan for scan, suffix, visit in named if suffix != "UNIT1" or visit not in served]
+
+
 def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
     """Every diffusion, T1 and PET scan, raw or derived, with its inherited sidecars and gradients."""
     from bids import BIDSLayout, BIDSLayoutIndexer
@@ -181,21 +258,18 @@ def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
     describe_dataset(root)
     indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
     layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
-    companions = Companions(Path(layout.root))
+    root = Path(layout.root)
+    companions = Companions(root)
     scans = []
-    for suffix, modality in _MODALITY_OF_SUFFIX.items():
-        for path in _query(layout, suffix, filter_file):
+    for suffix, modality in MODALITY_OF_SUFFIX.items():
+        for path in [path for path in _query(layout, suffix, filter_file) if not why_no_scan(path, root)]:
+            _check_folders(path, root)
             entities, _ = parse_name(path)
-            role = MAP_OF_PARAM.get(entities.get("param", "")) if suffix == "dwimap" else suffix
-            folder = path.relative_to(layout.root).parts[0]
-            if not role or not folder.startswith("sub-") or entities.get("part", "mag") != "mag":
-                continue
-            if folder != f"sub-{entities.get('sub')}":
-                raise InputError(f"{path} lies in the folder of {folder} but is named for someone else")
+            role = MAP_OF_PARAM[entities["param"]] if suffix == "dwimap" else modality
             files = {"SUVR" if role == "pet" and entities.get("desc") == "suvr" else role: str(path)}
             files |= companions.gradients(path) if role == "dwi" else {}
             scans.append(scan_of(path, modality, files, companions.of(path)))
-    return sorted(_merged(scans), key=lambda scan: scan.key)
+    return sorted(_merged(_without_spare_unit1(scans)), key=lambda scan: scan.key)
 
 
 def chosen_people(scans: Sequence[Scan], labels: Sequence[str]) -> set[str]:

@@ -15,11 +15,9 @@ from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.affine import register_points
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
-from nipype_adsig.imaging.pet.timing import frame_weights
+from nipype_adsig.imaging.pet.timing import check_slices, frame_weights
 
 POINTS = 12_000
-# No head fits into less, and a thinner image would break the filters before the gate could refuse it.
-FEWEST_SLICES = 8
 
 
 class Frames(NamedTuple):
@@ -37,8 +35,7 @@ def load_frames(path: StrPath, metadata: Mapping[str, Any]) -> Frames:
     with suppress(Exception):
         ndim = int(np.clip(len(nib.Nifti1Image.from_image(nib.load(path)).shape), 3, 4))
     series = load_image(path, ndim)
-    if min(series.shape[:3]) < FEWEST_SLICES:
-        raise UnusableScanError("coverage", f"{name} has {min(series.shape[:3])} slices, too few for a whole brain")
+    check_slices(series.shape, name)
     images = nib.four_to_three(series) if ndim == 4 else [series]
     weights, window = frame_weights(metadata, len(images), name)
     # A frame that failed to reconstruct is stored as zeros, and has nothing to align.
