@@ -4,6 +4,7 @@ import pickle
 import sys
 import time
 import uuid
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,12 @@ from nipype.pipeline.plugins import SLURMGraphPlugin, SLURMPlugin
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.execution.nodes import Needs
 from nipype_adsig.execution.plugins import Result, SafePlugin
-from nipype_adsig.execution.slurm_queue import Entry, QueueFullError, SlurmQueue, refuse_stuck
+from nipype_adsig.execution.slurm_queue import SCHEDULER_SECONDS, Entry, QueueFullError, SlurmQueue
+from nipype_adsig.execution.slurm_watch import QueueWatch
 from nipype_adsig.execution.worker import COMMAND, BatchJob, label_of, logs_of, outcome_file, read_outcome
 
 # A shared file system may show a file this long after another machine wrote it.
 FILE_DELAY_SECONDS = 90
-_SCHEDULER_SECONDS = 2
 
 
 def log_file(node: Node) -> Path:
@@ -50,7 +51,7 @@ class SafeSlurm(SafePlugin, SLURMPlugin):
 
     def __init__(self, queue: SlurmQueue, plugin_args: dict[str, Any]) -> None:
         super().__init__(plugin_args=plugin_args)
-        self._queue, self._submitted = queue, False
+        self._queue, self._watch, self._submitted = queue, QueueWatch(queue), False
         self._jobs: dict[int, tuple[Node, Path]] = {}
         self._entries: dict[int, Entry] = {}
         self._left_at: dict[int, float] = {}
@@ -74,7 +75,7 @@ class SafeSlurm(SafePlugin, SLURMPlugin):
         """Every second at first, and down to twice a minute as the run gets long."""
         if time.monotonic() - self._polled >= min(max((self._polled - self._started) / 100, 1), 30):
             self._entries, self._polled = self._queue.entries(), time.monotonic()
-            refuse_stuck(self._entries)
+            self._watch.check(self._entries)
 
     def _get_result(self, taskid: int) -> Result | None:
         self._poll()
@@ -128,8 +129,18 @@ class SafeSlurmGraph(SLURMGraphPlugin):
                     after.add(self.numbers[index - self._max_jobs])
                 submitted[node] = _submit(self._queue, job, tuple(sorted(after)))
                 self.numbers.append(submitted[node][0])
-            time.sleep(_SCHEDULER_SECONDS)
-            refuse_stuck(self._queue.entries())
+            self._refuse_stuck()
         except BaseException:
             _cancel(self._queue)
             raise
+
+    def _refuse_stuck(self) -> None:
+        """Now, since nobody will look at the queue later."""
+        time.sleep(SCHEDULER_SECONDS)
+        watch, entries = QueueWatch(self._queue), self._queue.entries()
+        watch.check(entries)
+        waits = Entry("PENDING", "Dependency")
+        unseen = [needs for number, needs in self._queue.requests.items() if entries.get(number) == waits]
+        if unseen:
+            measures = (attrgetter("minutes"), attrgetter("memory_gb"), attrgetter("gpu", "minutes"))
+            watch.check_requests({max(unseen, key=measure) for measure in measures})

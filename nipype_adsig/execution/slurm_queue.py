@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,13 +20,13 @@ from nipype_adsig.execution.nodes import Needs
 from nipype_adsig.files import write_text
 
 PATIENCE_SECONDS = 1800
+SCHEDULER_SECONDS = 2  # By then a new job has its reason.
 _CANCEL_SECONDS = 40  # SLURM gives a job 30 to end by itself.
 _AWAY = re.compile(
     "Unable to contact slurm controller|Socket timed out|Zero Bytes were transmitted|Transport endpoint|"
     "Connection re(fused|set)|temporarily unavailable|standby mode|Communication connection failure"
 )
 _OVER_SUBMIT_LIMIT = re.compile("MaxSubmitJob|GrpSubmitJob")
-_NEVER_STARTS = re.compile("PartitionTimeLimit|Invalid(Account|QOS)|Max.*Per(Job|Node)|MaxMemPerLimit|requeued.held")
 _UNTRACKABLE = re.compile("--(array|clusters?|wrap|wait|test-only)(=.*)?|-[aMW].*")
 _ENDED = {
     "COMPLETED",
@@ -61,6 +62,7 @@ class SlurmQueue:
         self, folder: Path, sbatch_args: str = "", device: str = "auto", patience: float | None = None
     ) -> None:
         self.folder, self.device = folder, device
+        self.requests: dict[int, Needs] = {}
         self.patience = PATIENCE_SECONDS if patience is None else patience
         try:
             self.options = shlex.split(sbatch_args)
@@ -107,7 +109,20 @@ class SlurmQueue:
             return []
         return request
 
-    def submit(self, script: Path, command: Sequence[str], needs: Needs, log: Path, after: Sequence[int] = ()) -> int:
+    @cached_property
+    def enforces_accounts(self) -> bool:
+        config = self._call("scontrol", "show", "config").stdout
+        return bool(re.search(r"^AccountingStorageEnforce\s*=.*associations", config, re.MULTILINE))
+
+    def submit(
+        self,
+        script: Path,
+        command: Sequence[str],
+        needs: Needs,
+        log: Path,
+        after: Sequence[int] = (),
+        partition: str | None = None,
+    ) -> int:
         exports = " ".join(f"{name}={value}" for name, value in JOB_ENVIRONMENT.items())
         write_text(script, f"#!/bin/sh\nexport {exports}\nexec {shlex.join(command)}\n")
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -123,13 +138,34 @@ class SlurmQueue:
             *(self._gpu_request if needs.gpu else []),
             *self.options,  # The later option wins.
             *([f"--dependency=afterany:{':'.join(map(str, after))}"] if after else []),
+            *([f"--partition={partition}"] if partition else []),
             str(script),
         )
         number = re.search(r"^\d+(?=;|$)", done.stdout, re.MULTILINE)
         if done.returncode or not number:
             refusal = QueueFullError if _OVER_SUBMIT_LIMIT.search(done.stderr) else InputError
             raise refusal(f"SLURM refused a job: {(done.stderr or done.stdout).strip()}")
+        self.requests[int(number[0])] = needs
         return int(number[0])
+
+    @contextmanager
+    def trial(self, needs: Needs, partition: str | None = None) -> Iterator[tuple[int, Entry]]:
+        """What becomes of a job that asks for ``needs`` and does nothing. It is withdrawn afterwards."""
+        number = self.submit(self.folder / "trial.sh", ["true"], needs, Path(os.devnull), partition=partition)
+        try:
+            time.sleep(SCHEDULER_SECONDS)
+            yield number, self.entries().get(number, Entry("COMPLETED", ""))
+        finally:
+            self._call("scancel", str(number))
+
+    def field(self, number: int, code: str) -> str:
+        """One of squeue's fields for a job, such as ``%P``; empty if the job is gone."""
+        return self._call("squeue", "--all", "--noheader", f"--jobs={number}", f"--format={code}").stdout.strip()
+
+    def user_runs_jobs(self) -> bool:
+        """Whether any job of this user, in this run or not, holds resources."""
+        states = "--states=RUNNING,SUSPENDED,COMPLETING,CONFIGURING"
+        return bool(self._call("squeue", "--all", "--noheader", states, f"--user={os.getuid()}").stdout.strip())
 
     def entries(self) -> dict[int, Entry]:
         """All of the run's jobs in one call, with those that ended in the last few minutes."""
@@ -151,13 +187,3 @@ class SlurmQueue:
             self._call("scancel", *map(str, reversed(numbers)))  # The last first, or it would be free to start.
             while self.unfinished() and time.monotonic() < deadline:
                 time.sleep(1)
-
-
-def refuse_stuck(entries: dict[int, Entry]) -> None:
-    """SLURM accepts some jobs that it will never start."""
-    for number, entry in entries.items():
-        if entry.state == "PENDING" and _NEVER_STARTS.search(entry.reason):
-            raise InputError(
-                f"SLURM will never start job {number} ({entry.reason}): "
-                "choose another partition, account, time or memory with --sbatch-args"
-            )

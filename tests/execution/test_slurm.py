@@ -13,8 +13,10 @@ import pytest
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.execution import slurm_queue
 from nipype_adsig.execution.finished import Finished, finished_scans
+from nipype_adsig.execution.nodes import Needs
 from nipype_adsig.execution.runner import Runner, run_workflow
-from nipype_adsig.execution.slurm_queue import SlurmQueue
+from nipype_adsig.execution.slurm_queue import Entry, SlurmQueue
+from nipype_adsig.execution.slurm_watch import QueueWatch
 from nipype_adsig.settings import Settings
 from nipype_adsig.workflows.study import init_preprocessing_wf, init_study_wf
 
@@ -127,6 +129,54 @@ def test_a_refusal_reaches_the_user_and_leaves_the_earlier_results(finished, ref
         assert status == 2 and message in printed.splitlines()[-1], printed
         assert not queued() and not finished.leftovers()
     assert finished.predictions() == reference.predictions()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("-c 4", "PartitionConfig"),
+        ("-N 2", "PartitionNodeLimit"),
+        ("-p theirs -A ours", "use this partition"),
+        ("-p brief,narrow -c 2", "Partition"),
+    ],
+)
+def test_a_job_that_would_wait_for_ever_stops_the_run(steps, tmp_path, options, reason):
+    steps.add("only")
+    with pytest.raises(InputError, match=f"never start .*{reason}"):
+        run_workflow(steps.workflow, tmp_path, Settings(plugin="SLURM", sbatch_args=options))
+    assert not queued()
+
+
+def test_a_job_that_one_of_its_partitions_takes_is_waited_for(tmp_path, until):
+    command("sbatch", "--cpus-per-task=2", "--output=/dev/null", "--wrap=sleep 200")
+    queue = SlurmQueue(tmp_path, "-p main,narrow -c 2")
+    number = queue.submit(tmp_path / "job.sh", ["true"], Needs(), tmp_path / "log")
+    QueueWatch(queue).check({number: Entry("PENDING", "PartitionConfig")})
+    until(lambda: queued("PENDING") == [str(number)])  # The trial jobs are gone.
+
+
+def test_a_job_that_is_requeued_and_held_stops_the_run(steps, tmp_path, until):
+    def requeue():
+        until(lambda: steps.starts("victim"))
+        command("scontrol", "requeuehold", *queued("RUNNING"))
+
+    steps.add("victim", waits=True)
+    with meanwhile(requeue), pytest.raises(InputError, match=r"SLURM holds job \d+"):
+        run_workflow(steps.workflow, tmp_path, SLURM)
+    assert not queued()
+
+
+def test_a_graph_is_refused_if_a_later_job_could_never_start(steps, tmp_path):
+    steps.add("long", after=steps.add("short", waits=True, minutes=1), minutes=60)
+    with pytest.raises(InputError, match=r"never start a job of .* 60 minutes \(PartitionTimeLimit"):
+        Runner(tmp_path / "run", Settings(sbatch_args="-p brief"), tmp_path).submit(steps.workflow)
+    assert not queued()
+
+
+def test_invalid_account_passes_on_a_cluster_without_accounting(tmp_path):
+    queue = SlurmQueue(tmp_path)
+    QueueWatch(queue).check({1: Entry("PENDING", "InvalidAccount")})
+    assert not queue.enforces_accounts
 
 
 def test_a_job_cancelled_while_pending_gives_no_old_result(finished, reference, adsig, until):
