@@ -69,11 +69,10 @@ class Dlr(Method):
     def resolved(self, settings: Settings) -> Self:
         """Settles the mode, and pins frozen weights by their content, for which they have to be fetched."""
         require_extra(self.name)
-        from nipype_adsig.deep.devices import has_gpu
-
         mode = "frozen" if self._has_weights else self.mode
         if mode == "auto":
-            mode = "trained" if settings.device == "cuda" or (settings.device == "auto" and has_gpu()) else "frozen"
+            # From the settings alone: the machine that plans a study need not be one that runs it.
+            mode = "trained" if settings.device == "cuda" else "frozen"
         if mode == "trained":
             return self.model_copy(update={"mode": mode, "backbone": list(self._backbones)})
         frozen = self.model_copy(update={"mode": mode, "backbone": []} | self._source_of_weights())
@@ -87,7 +86,7 @@ class Dlr(Method):
             return {}
         if len(self._backbones) > 1 or self._backbones[0] not in HUB_NAMES:
             raise InputError(
-                f"[dlr] the frozen mode, which is the default without a GPU, takes one of {', '.join(HUB_NAMES)}: "
+                f"[dlr] the frozen mode, the default without --device cuda, takes one of {', '.join(HUB_NAMES)}: "
                 f'for {", ".join(self._backbones)}, set mode = "trained"'
             )
         return {"weights": HUB_NAMES[self._backbones[0]]}

@@ -137,11 +137,9 @@ def test_damaged_or_missing_weights_are_refused_before_any_job(damaged, weights_
         method.resolved(Settings())
 
 
-@pytest.mark.parametrize(
-    ("gpu", "device", "mode"),
-    [(True, "auto", "trained"), (True, "cpu", "frozen"), (False, "auto", "frozen"), (False, "cuda", "trained")],
-)
-def test_the_mode_follows_the_device(gpu, device, mode, weights, monkeypatch):
+@pytest.mark.parametrize("gpu", [True, False])
+@pytest.mark.parametrize(("device", "mode"), [("auto", "frozen"), ("cpu", "frozen"), ("cuda", "trained")])
+def test_the_mode_follows_the_device_option_and_not_this_machine(gpu, device, mode, weights, monkeypatch):
     monkeypatch.setattr(devices, "has_gpu", lambda: gpu)
     monkeypatch.setattr("nipype_adsig.methods.dlr.hub_weights", lambda name, download: weights)
     method = load_method("dlr").resolved(Settings(device=device))
