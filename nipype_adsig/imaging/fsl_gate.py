@@ -7,15 +7,29 @@ from functools import partial
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.anatomy import Anatomy, preprocess_t1w
 from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
 from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
 from nipype_adsig.imaging.fsl_space import from_fsl
 from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.imaging.images import load_image, load_labels
+from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.quality import Placed, Placement, check_regions, first_passing
 
 RETRY = "built-in retry"
+
+
+def is_whole_segmentation(first_file: StrPath, brain_file: StrPath) -> bool:
+    """Whether FIRST finished. It first stacks a volume a structure under its result's name, then merges them."""
+    try:
+        labels = load_labels(first_file)
+    except UnusableScanError:
+        return False
+    wanted = [label for name in ("hippocampus", "amygdala") for label in REGION_LABELS[name].values()]
+    return labels.shape == load_image(brain_file).shape and set(np.unique(values(labels))) == {0, *wanted}
 
 
 def gate_t1w(

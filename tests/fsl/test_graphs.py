@@ -115,19 +115,3 @@ def test_first_joins_the_atlas_where_it_is_installed(install, commands):
     line = commands(fsl.init_t1w_wf())["run_first_all"]
     for option in ("-b", "-m fast", "-s L_Hipp,R_Hipp,L_Amyg,R_Amyg", "-i bet.out_file"):
         assert f" {option} " in line
-
-
-@pytest.mark.parametrize(
-    ("script", "found"),
-    [
-        ('[ "$FSLSUBALREADYRUN" = true ] && : > segmented_all_fast_firstseg.nii.gz', True),
-        ("exit 0", False),
-        ("exit 1", False),
-    ],
-)
-def test_a_failure_of_first_does_not_fail_the_job(install, tmp_path, script, found):
-    install(run_first_all=script)
-    first = fsl.init_t1w_wf().get_node("first")
-    (tmp_path / "brain.nii.gz").touch()
-    first.inputs.in_file, first.base_dir = str(tmp_path / "brain.nii.gz"), str(tmp_path)
-    assert bool(first.run().outputs.segmentation_file) == found

@@ -61,7 +61,5 @@ def _first() -> OptionalFIRST:
         brain_extracted=True,
         # With any other method nipype looks for the wrong file.
         method="fast",
-        # Or FIRST submits cluster jobs of its own, and returns before they have run.
-        environ={"FSLSUBALREADYRUN": "true"},
         output_type="NIFTI_GZ",
     )
