@@ -1,10 +1,13 @@
 """Interfaces from a raw diffusion scan to tensor maps, and from maps to regions."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
+from nipype_adsig.files import read_json, write_json
+from nipype_adsig.imaging.diffusion.findings import merge_findings
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
@@ -14,9 +17,19 @@ class FitTensorInputSpec(InputSpec):
     dwi_file = File(mandatory=True, desc="raw 4D diffusion scan")
     bval_file = File(mandatory=True, desc="b-values in s/mm2")
     bvec_file = File(mandatory=True, desc="b-vectors in FSL's and BIDS's convention")
+    metadata = traits.Dict(traits.Str, usedefault=True, desc="the scan's sidecar")
+    further_runs = traits.List(
+        traits.Dict(traits.Str),
+        usedefault=True,
+        desc="runs to join to the scan, each with dwi_file, bval_file, bvec_file and metadata",
+    )
+    fieldmaps = traits.List(traits.Dict(traits.Str), usedefault=True, desc="field maps that apply to the scan")
     denoise = traits.Bool(True, usedefault=True, desc="filter noise by Marchenko-Pastur PCA")
     correct_motion = traits.Bool(True, usedefault=True, desc="undo head motion and eddy currents")
     fit = traits.Enum("WLS", "OLS", usedefault=True, desc="weighted or ordinary least squares")
+    correct_distortion = traits.Bool(True, usedefault=True, desc="undo susceptibility distortion, if it can be known")
+    repair_slices = traits.Bool(True, usedefault=True, desc="replace slices whose signal dropped out")
+    dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu is one threshold, which shading defeats")
 
 
 class FitTensorOutputSpec(TraitedSpec):
@@ -25,6 +38,7 @@ class FitTensorOutputSpec(TraitedSpec):
     rd_file = File(exists=True, desc="radial diffusivity in mm2/s")
     ad_file = File(exists=True, desc="axial diffusivity in mm2/s")
     mask_file = File(exists=True, desc="brain mask; the maps are zero outside it")
+    quality_file = File(exists=True, desc="JSON of the series' quality measures and flags")
 
 
 class FitTensor(Interface):
@@ -43,7 +57,8 @@ class FitTensor(Interface):
         files = inputs.dwi_file, inputs.bval_file, inputs.bvec_file
         with threadpool_limits(1):
             maps = fit_tensor(*files, inputs.denoise, inputs.correct_motion, inputs.fit)
-        return {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in maps._asdict().items()}
+        saved = {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in maps._asdict().items()}
+        return saved | {"quality_file": write_json(folder / "quality.json", {})}
 
 
 class PlaceDiffusionRegionsInputSpec(InputSpec):
@@ -58,6 +73,8 @@ class PlaceDiffusionRegionsInputSpec(InputSpec):
     t1w_mask_file = File(exists=True, desc="its brain mask")
     t1w_regions_file = File(exists=True, desc="its regions")
     t1w_affine_file = File(exists=True, desc="its matrix from template to scan")
+    tensor_quality_file = File(exists=True, desc="FitTensor's quality_file, to be merged into this one's")
+    dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu goes with fixed windows of FA and MD")
 
 
 class PlaceDiffusionRegions(Interface):
@@ -85,4 +102,25 @@ class PlaceDiffusionRegions(Interface):
             )
         with threadpool_limits(1):
             placement = place_regions(load_image(inputs.fa_file), load_image(inputs.md_file), mask, t1w)
-        return save_placement(placement, folder)
+        earlier = read_json(inputs.tensor_quality_file) if isdefined(inputs.tensor_quality_file) else {}
+        return save_placement(replace(placement, quality=merge_findings(placement.quality, earlier)), folder)
+
+
+class MergeQualityInputSpec(InputSpec):
+    quality_file = File(exists=True, mandatory=True, desc="of the step that gave the regions")
+    tensor_quality_file = File(exists=True, mandatory=True, desc="FitTensor's quality_file")
+
+
+class MergeQualityOutputSpec(TraitedSpec):
+    quality_file = File(exists=True, desc="JSON of the measures and flags of both")
+
+
+class MergeQuality(Interface):
+    """Add a series' quality measures and flags to those of regions that came from elsewhere."""
+
+    input_spec = MergeQualityInputSpec
+    output_spec = MergeQualityOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        merged = merge_findings(read_json(self.inputs.quality_file), read_json(self.inputs.tensor_quality_file))
+        return {"quality_file": write_json(folder / "quality.json", merged)}

@@ -7,41 +7,56 @@ from nipype_adsig.interfaces.dwi import FitTensor, PlaceDiffusionRegions
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 
 RAW_FIELDS = ["dwi_file", "bval_file", "bvec_file"]
+SESSION_FIELDS = ["metadata", "further_runs", "fieldmaps"]
 T1W_FIELDS = ["t1w_file", "t1w_mask_file", "t1w_regions_file", "t1w_affine_file"]
 MAP_FIELDS = ["fa_file", "md_file", "rd_file", "ad_file", "mask_file"]
 PLACEMENT_FIELDS = ["regions_file", "affine_file", "quality_file"]
 
 
 def init_tensor_wf(
-    denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "tensor_wf"
+    denoise: bool = True,
+    correct_motion: bool = True,
+    fit: str = "WLS",
+    name: str = "tensor_wf",
+    *,
+    correct_distortion: bool = True,
+    repair_slices: bool = True,
+    dwi_mask: str = "robust",
 ) -> Workflow:
-    """From one raw diffusion scan to tensor maps; ``fit`` is ``WLS`` or ``OLS``.
+    """From a raw diffusion scan to tensor maps. ``fit`` is ``WLS`` or ``OLS``; ``dwi_mask`` ``robust`` or ``otsu``.
 
     Inputs
     ------
     dwi_file, bval_file, bvec_file
         The scan and its gradients, as in BIDS.
     metadata
-        The sidecar as a dict. Accepted so that back ends are interchangeable; this one needs none of it.
+        Optional: the sidecar as a dict.
+    further_runs
+        Optional: runs to join to the scan, each a dict of the four fields above.
+    fieldmaps
+        Optional: the field maps that apply to the scan, a dict each; see docs/distortion.md.
 
     Outputs
     -------
     fa_file, md_file, rd_file, ad_file, mask_file
         On the input's grid; diffusivities in mm2/s.
+    quality_file
+        JSON of the series' quality measures and flags.
     """
-    tensor = Node(FitTensor(denoise=denoise, correct_motion=correct_motion, fit=fit), name="fit", mem_gb=3)
-    inputnode = Node(IdentityInterface([*RAW_FIELDS, "metadata"]), name="inputnode")
-    outputnode = Node(IdentityInterface(MAP_FIELDS), name="outputnode")
+    steps = {"correct_distortion": correct_distortion, "repair_slices": repair_slices, "dwi_mask": dwi_mask}
+    tensor = Node(FitTensor(denoise=denoise, correct_motion=correct_motion, fit=fit, **steps), name="fit", mem_gb=3)
+    inputnode = Node(IdentityInterface([*RAW_FIELDS, *SESSION_FIELDS]), name="inputnode")
+    outputnode = Node(IdentityInterface([*MAP_FIELDS, "quality_file"]), name="outputnode")
 
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, tensor, [(field, field) for field in RAW_FIELDS]),
-        (tensor, outputnode, [(field, field) for field in MAP_FIELDS]),
+        (inputnode, tensor, [(field, field) for field in [*RAW_FIELDS, *SESSION_FIELDS]]),
+        (tensor, outputnode, [(field, field) for field in [*MAP_FIELDS, "quality_file"]]),
     ])  # fmt: skip
     return workflow
 
 
-def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
+def init_dwi_regions_wf(name: str = "dwi_regions_wf", *, dwi_mask: str = "robust") -> Workflow:
     """Place the hippocampus and amygdala on tensor maps, ours or another tool's.
 
     Inputs
@@ -52,6 +67,8 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
         Optional brain mask.
     t1w_file, t1w_mask_file, t1w_regions_file, t1w_affine_file
         Optional: the outputs of :func:`~.anat.init_t1w_wf` for the same person.
+    tensor_quality_file
+        Optional: the ``quality_file`` of :func:`init_tensor_wf`, to be merged into this workflow's.
 
     Outputs
     -------
@@ -62,8 +79,8 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
     quality_file
         JSON of the route taken and the quality gate's measures.
     """
-    fields = ["fa_file", "md_file", "mask_file", *T1W_FIELDS]
-    place = Node(PlaceDiffusionRegions(), name="place", mem_gb=1)
+    fields = ["fa_file", "md_file", "mask_file", "tensor_quality_file", *T1W_FIELDS]
+    place = Node(PlaceDiffusionRegions(dwi_mask=dwi_mask), name="place", mem_gb=1)
     inputnode = Node(IdentityInterface(fields), name="inputnode")
     outputnode = Node(IdentityInterface(PLACEMENT_FIELDS), name="outputnode")
 
@@ -75,12 +92,21 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
     return workflow
 
 
-def init_dwi_wf(denoise: bool = True, correct_motion: bool = True, fit: str = "WLS", name: str = "dwi_wf") -> Workflow:
-    """From one raw diffusion scan to maps, regions and regional means.
+def init_dwi_wf(
+    denoise: bool = True,
+    correct_motion: bool = True,
+    fit: str = "WLS",
+    name: str = "dwi_wf",
+    *,
+    correct_distortion: bool = True,
+    repair_slices: bool = True,
+    dwi_mask: str = "robust",
+) -> Workflow:
+    """From a raw diffusion scan to maps, regions and regional means.
 
     Inputs
     ------
-    dwi_file, bval_file, bvec_file, metadata
+    dwi_file, bval_file, bvec_file, metadata, further_runs, fieldmaps
         See :func:`init_tensor_wf`.
     t1w_file, t1w_mask_file, t1w_regions_file, t1w_affine_file
         Optional; see :func:`init_dwi_regions_wf`.
@@ -92,20 +118,28 @@ def init_dwi_wf(denoise: bool = True, correct_motion: bool = True, fit: str = "W
     measures_file
         JSON of each map's regional means, with CSF left out.
     """
-    tensor = init_tensor_wf(denoise, correct_motion, fit)
-    regions = init_dwi_regions_wf()
+    tensor = init_tensor_wf(
+        denoise,
+        correct_motion,
+        fit,
+        correct_distortion=correct_distortion,
+        repair_slices=repair_slices,
+        dwi_mask=dwi_mask,
+    )
+    regions = init_dwi_regions_wf(dwi_mask=dwi_mask)
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
-    inputnode = Node(IdentityInterface([*RAW_FIELDS, "metadata", *T1W_FIELDS]), name="inputnode")
+    inputnode = Node(IdentityInterface([*RAW_FIELDS, *SESSION_FIELDS, *T1W_FIELDS]), name="inputnode")
     outputnode = Node(IdentityInterface([*MAP_FIELDS, *PLACEMENT_FIELDS, "measures_file"]), name="outputnode")
 
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, tensor, [(field, f"inputnode.{field}") for field in [*RAW_FIELDS, "metadata"]]),
+        (inputnode, tensor, [(field, f"inputnode.{field}") for field in [*RAW_FIELDS, *SESSION_FIELDS]]),
         (inputnode, regions, [(field, f"inputnode.{field}") for field in T1W_FIELDS]),
         (tensor, regions, [("outputnode.fa_file", "inputnode.fa_file"),
                            ("outputnode.md_file", "inputnode.md_file"),
-                           ("outputnode.mask_file", "inputnode.mask_file")]),
+                           ("outputnode.mask_file", "inputnode.mask_file"),
+                           ("outputnode.quality_file", "inputnode.tensor_quality_file")]),
         (tensor, name_maps, [("outputnode.fa_file", "FA"), ("outputnode.md_file", "MD"),
                              ("outputnode.rd_file", "RD"), ("outputnode.ad_file", "AxD")]),
         (name_maps, measure, [("map_files", "map_files")]),

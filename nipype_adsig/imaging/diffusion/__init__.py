@@ -1,0 +1,1 @@
+"""The steps between a raw diffusion scan and its tensor."""
