@@ -26,23 +26,25 @@ class Gradients(NamedTuple):
         return self.bvals > B0_LIMIT
 
 
-def read_gradients(bval_file: StrPath, bvec_file: StrPath, volumes: int) -> Gradients:
-    """Accepts rows or columns, small b-values for b0, NaN vectors for b0, and vectors of any length."""
+def read_gradients(bval_file: StrPath, bvec_file: StrPath, volumes: int, partial: bool = False) -> Gradients:
+    """Accepts rows or columns, small b-values for b0, NaN vectors for b0, and vectors of any length.
+
+    A ``partial`` table, of one of several runs, need not determine a tensor by itself.
+    """
     bval_name, bvec_name = Path(bval_file).name, Path(bvec_file).name
-    bvals, bvecs = _read_numbers(bval_file).ravel(), _read_numbers(bvec_file)
+    bvals = _read_numbers(bval_file).ravel()
     if len(bvals) != volumes:
         raise _refusal(f"{bval_name} has {len(bvals)} b-values for {volumes} volumes")
     if not np.all(np.isfinite(bvals) & (bvals >= 0)):
         raise _refusal(f"{bval_name} has a b-value that is negative or not a number")
-    if bvecs.shape == (3, volumes):
-        bvecs = bvecs.T
-    if bvecs.shape != (volumes, 3):
-        raise _refusal(f"{bvec_name} has {bvecs.shape[0]} x {bvecs.shape[1]} numbers for {volumes} volumes")
+    bvecs = read_vectors(bvec_file, volumes)
     lengths = np.linalg.norm(bvecs, axis=1)
     directed = np.isfinite(lengths) & (lengths > 1e-3) & (bvals > B0_LIMIT)
     units = np.zeros_like(bvecs)
     units[directed] = bvecs[directed] / lengths[directed, None]
     gradients = Gradients(np.where(bvals > B0_LIMIT, bvals, 0.0), units)
+    if partial:
+        return gradients
     if gradients.weighted.all():
         raise _refusal(f"{bval_name} has no b0 volume (b of {B0_LIMIT:.0f} or less)")
     if not gradients.weighted.any() or gradients.bvals.max() > 100_000:
@@ -50,6 +52,30 @@ def read_gradients(bval_file: StrPath, bvec_file: StrPath, volumes: int) -> Grad
     if not _determines_tensor(units):
         raise _refusal(f"{bvec_name} has fewer than the six independent directions that a tensor needs")
     return gradients
+
+
+def read_vectors(bvec_file: StrPath, volumes: int) -> np.ndarray:
+    """The b-vectors at the lengths that they were written with, a row each."""
+    bvecs = _read_numbers(bvec_file)
+    if bvecs.shape == (3, volumes):
+        return bvecs.T
+    if bvecs.shape != (volumes, 3):
+        raise _refusal(f"{Path(bvec_file).name} has {bvecs.shape[0]} x {bvecs.shape[1]} numbers for {volumes} volumes")
+    return bvecs
+
+
+def is_whole(gradients: Gradients) -> bool:
+    """Whether the table determines a tensor by itself."""
+    return not gradients.weighted.all() and _determines_tensor(gradients.bvecs)
+
+
+def shell_numbers(bvals: np.ndarray) -> np.ndarray:
+    """For each volume its shell, counted from the lowest. The b0 volumes are a shell of their own."""
+    starts = [0.0]
+    for bval in np.unique(bvals[bvals > B0_LIMIT]):
+        if len(starts) == 1 or bval >= starts[-1] + SHELL_WIDTH:
+            starts.append(bval)
+    return np.searchsorted(starts, bvals, side="right") - 1
 
 
 def tensor_volumes(gradients: Gradients) -> np.ndarray:
@@ -60,7 +86,7 @@ def tensor_volumes(gradients: Gradients) -> np.ndarray:
     bvals, bvecs = gradients
     usable = bvecs.any(axis=1)
     limits = np.maximum(np.unique(bvals[usable]) + SHELL_WIDTH, LOW_SHELL_LIMIT)
-    limit = next(limit for limit in limits if _determines_tensor(bvecs[bvals <= limit]))
+    limit = next((limit for limit in limits if _determines_tensor(bvecs[bvals <= limit])), np.inf)
     return ~gradients.weighted | (usable & (bvals <= limit))
 
 
