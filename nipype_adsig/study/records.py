@@ -15,6 +15,9 @@ from nipype_adsig.methods.base import Channel, Experiment, Method
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
 
+# The cells that a study adds where its people differ in protocol.
+PROTOCOL, BATCH = "study protocol", "study batch"
+
 
 class Record(BaseModel):
     @classmethod
@@ -113,7 +116,11 @@ class Candidate(Visit):
 
 
 class Plan(Context):
-    """All that is settled before any job runs. Without experiments, it is a plan to preprocess."""
+    """All that is settled before any job runs. Without experiments, it is a plan to preprocess.
+
+    ``rejected`` are the scans of ``--exclude``, and ``chosen`` the people of ``--participant-label``. ``traits`` says
+    how each scan was acquired and processed, and ``batch_traits`` names those in which the people differ.
+    """
 
     source: Path
     source_name: str = ""
@@ -130,9 +137,18 @@ class Plan(Context):
     forecasts: list[str] = []
     tools: dict[str, str] = {}
     inputs_digest: str = ""
+    rejected: list[Scan] = []
+    chosen: list[str] = []
+    traits: dict[str, dict[str, str]] = {}
+    batch_traits: list[str] = []
 
     def experiment(self, name: str) -> Experiment:
         return next(experiment for experiment in self.experiments if experiment.name == name)
+
+    def harmonize_by(self, experiment: Experiment) -> str | None:
+        """The column of the batches that the experiment's features are corrected for."""
+        modalities = {name.partition(" ")[0] for name in self.batch_traits}
+        return BATCH if modalities & {MODALITY_OF_MAP[name] for name in experiment.maps} else self.settings.harmonize
 
     def extractions(self) -> list[Extraction]:
         wanted = (Extraction(method=e.method, channel=c) for e in self.experiments for c in e.channels)
