@@ -86,12 +86,12 @@ class Acquisition:
         """A magnitude image of a 3D or 4D signal, with the site's blur and Rician noise."""
         signal = ndimage.gaussian_filter(signal, self.scanner.blur_mm / self.voxel_mm, axes=(0, 1, 2))
         noise = self.rng.standard_normal((2, *signal.shape), np.float32) * (noise_sd * self.scanner.noise)
-        return self._image(np.rint(np.hypot(signal + noise[0], noise[1])).astype(np.int16))
+        return self.image(np.rint(np.hypot(signal + noise[0], noise[1])).astype(np.int16))
 
     def regions(self) -> nib.Nifti1Image:
-        return self._image(self.anatomy.labels(self.points).reshape(self.shape))
+        return self.image(self.anatomy.labels(self.points).reshape(self.shape))
 
-    def _image(self, data: np.ndarray) -> nib.Nifti1Image:
+    def image(self, data: np.ndarray) -> nib.Nifti1Image:
         image = nib.Nifti1Image(data, self.affine)
         image.set_qform(self.affine, "scanner")
         image.set_sform(self.affine, "scanner")

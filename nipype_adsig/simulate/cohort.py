@@ -17,6 +17,7 @@ from nipype_adsig.imaging.images import save_image
 from nipype_adsig.simulate.acquisition import Scan
 from nipype_adsig.simulate.anatomy import FOCUS_MNI
 from nipype_adsig.simulate.dwi import render_dwi
+from nipype_adsig.simulate.dwi_session import ARTEFACTS, first_run, render_session
 from nipype_adsig.simulate.people import Person, draw_people
 from nipype_adsig.simulate.pet import render_pet
 from nipype_adsig.simulate.t1w import render_t1w
@@ -56,6 +57,7 @@ def simulate_cohort(
     site_bias: float = 0.0,
     nprocs: int = 1,
     progress: Callable[[], object] | None = None,
+    artefacts: Sequence[str] = (),
 ) -> Path:
     """Write a synthetic cohort, or finish one that was begun with the same settings.
 
@@ -79,14 +81,17 @@ def simulate_cohort(
         How many people are made at once. The files do not depend on it.
     progress
         Called without arguments once for each finished person.
+    artefacts
+        Faults of the diffusion scans: ``shading``, ``distortion`` and ``drop-outs``. Each of ``reversed-run``,
+        ``reversed-b0``, ``reversed-epi`` and ``phase-difference`` adds distortion, and a scan to correct it by.
 
     Returns
     -------
     The dataset's folder.
     """
     folder = Path(folder)
-    modalities = sorted(set(modalities))
-    _check_settings(participants, modalities, effect, sites, seed, site_bias)
+    modalities, artefacts = sorted(set(modalities)), sorted(set(artefacts))
+    _check_settings(participants, modalities, effect, sites, seed, site_bias, artefacts)
     settings = {
         "participants": participants,
         "modalities": modalities,
@@ -94,14 +99,14 @@ def simulate_cohort(
         "sites": sites,
         "seed": seed,
         "site_bias": float(site_bias),
-    }
+    } | ({"artefacts": artefacts} if artefacts else {})
     people = draw_people(participants, effect, sites, seed, site_bias)
     try:
         _claim(folder, _description("raw", "Synthetic phantom cohort", Settings=settings))
     except OSError as error:
         raise InputError(f"{folder} cannot hold a simulation: {error.strerror}") from error
 
-    write_person = partial(_write_person, folder, modalities)
+    write_person = partial(_write_person, folder, modalities, artefacts)
     # The first person is made alone, and fills the caches that the threads then share.
     with threadpool_limits(1), ThreadPoolExecutor(nprocs) as pool:
         for batch in (people[:1], people[1:]):
@@ -113,7 +118,13 @@ def simulate_cohort(
 
 
 def _check_settings(
-    participants: int, modalities: list[str], effect: float, sites: int, seed: int, site_bias: float
+    participants: int,
+    modalities: list[str],
+    effect: float,
+    sites: int,
+    seed: int,
+    site_bias: float,
+    artefacts: list[str],
 ) -> None:
     rules = [
         (
@@ -131,6 +142,8 @@ def _check_settings(
         (seed >= 0, "seed must be 0 or more", seed),
         (0 <= site_bias <= 1, "site bias must be from 0 to 1", site_bias),
         (site_bias == 0 or sites > 1, "a site bias needs 2 sites or more", sites),
+        (set(artefacts) <= set(ARTEFACTS), f"artefacts must be among {', '.join(ARTEFACTS)}", artefacts),
+        (not artefacts or "dwi" in modalities, "artefacts need dwi among the modalities", modalities),
     ]
     for holds, rule, value in rules:
         if not holds:
@@ -159,9 +172,25 @@ def _claim(folder: Path, description: dict[str, Any]) -> None:
         write_text(file, text)
 
 
-def _write_person(folder: Path, modalities: list[str], person: Person) -> None:
+def _write_session(folder: Path, artefacts: list[str], person: Person) -> None:
+    last = f"{first_run(person, artefacts)}.nii.gz"
+    if (folder / last).exists():
+        return
+    session = render_session(person, artefacts)
+    files = {folder / TRUTH_FOLDER / name: content for name, content in session.truth.items()}
+    files |= {folder / name: session.files[name] for name in sorted(session.files, key=last.__eq__)}
+    for path, content in files.items():
+        if isinstance(content, str):
+            write_text(path, content)
+        else:
+            save_image(content, path)
+
+
+def _write_person(folder: Path, modalities: list[str], artefacts: list[str], person: Person) -> None:
     name = person.participant_id
-    for suffix in modalities:
+    if artefacts:
+        _write_session(folder, artefacts, person)
+    for suffix in [suffix for suffix in modalities if suffix != "dwi" or not artefacts]:
         datatype, entities, render = MODALITIES[suffix]
         stem = folder / name / datatype / f"{name}{entities}_{suffix}"
         if stem.with_suffix(".nii.gz").exists():

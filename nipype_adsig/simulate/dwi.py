@@ -1,5 +1,7 @@
 """A diffusion scan of a phantom: free water, grey matter and one fibre in each voxel."""
 
+from collections.abc import Callable
+
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
@@ -25,6 +27,16 @@ DAMAGE_DIFFUSIVITY = (0.45e-3, 0.65e-3)
 TEXTURE_SD = 0.04
 # Standard deviations of each volume's departure from the first.
 SHIFT_SD_MM, TURN_SD_DEGREES, EDDY_SD = 0.4, 0.3, 0.006
+READOUT_SECONDS = 0.04
+SIDECAR: dict[str, object] = {
+    "MagneticFieldStrength": 3,
+    "RepetitionTime": 8.0,
+    "EchoTime": 0.08,
+    "PhaseEncodingDirection": "j-",
+    "TotalReadoutTime": READOUT_SECONDS,
+}
+
+Spoil = Callable[[np.ndarray], np.ndarray]
 
 
 def gradient_table() -> tuple[np.ndarray, np.ndarray]:
@@ -36,55 +48,66 @@ def gradient_table() -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, np.full(DIRECTIONS, B_VALUE)], np.vstack([np.zeros(3), vectors])
 
 
-def render_dwi(person: Person) -> Scan:
-    scan = Acquisition(person, "dwi", SHAPE, VOXEL_MM, CENTRE)
-    blur, points = 0.3 * VOXEL_MM, scan.points
-    csf, grey, white = (scan.anatomy.paint({name: b0}, points, blur) for name, b0 in B0_SIGNAL.items())
-    scalp = scan.anatomy.paint(SCALP_SIGNAL, points, blur)
-    damage = scan.anatomy.damage(points, blur)
-    texture = np.exp(TEXTURE_SD * RandomField.draw(person.rng("texture"), (10, 40))(points)[:, 0])
-    fibres, gain = fibre_directions(points), scan.bias_field(0.08)
-    near_head = ndimage.binary_dilation((csf + grey + white + scalp).reshape(SHAPE) > 1, iterations=2)
+class DiffusionHead:
+    """A person in the scanner, of whom any number of runs can be taken."""
 
-    bvals, bvecs = gradient_table()
-    volumes = []
-    for bval, bvec in zip(bvals, bvecs, strict=True):
-        turn, motion = _draw_motion(scan.rng) if bval else (np.eye(3), np.eye(4))
-        weighting = float(bval * scan.scanner.diffusivity)
-        along = (fibres @ (scan.to_template @ turn @ bvec).astype(np.float32)) ** 2
-        signal = sum(
-            b0 * float(np.exp(-weighting * d)) for b0, d in [(csf, CSF_DIFFUSIVITY), (scalp, SCALP_DIFFUSIVITY)]
-        )
-        for b0, healthy in [(grey, GREY_DIFFUSIVITY), (white, WHITE_DIFFUSIVITY)]:
-            diffusivity = texture * _apparent(healthy, along) + damage * _apparent(DAMAGE_DIFFUSIVITY, along)
-            signal = signal + b0 * np.exp(-weighting * diffusivity)
-        volume = (signal * gain).reshape(SHAPE)
-        volumes.append(_displace(volume, motion, near_head) if bval else volume)
+    def __init__(self, person: Person) -> None:
+        self.scan = scan = Acquisition(person, "dwi", SHAPE, VOXEL_MM, CENTRE)
+        blur, points = 0.3 * VOXEL_MM, scan.points
+        self._b0 = {name: scan.anatomy.paint({name: b0}, points, blur) for name, b0 in B0_SIGNAL.items()}
+        self._b0["scalp"] = scan.anatomy.paint(SCALP_SIGNAL, points, blur)
+        self._damage = scan.anatomy.damage(points, blur)
+        self._texture = np.exp(TEXTURE_SD * RandomField.draw(person.rng("texture"), (10, 40))(points)[:, 0])
+        self._fibres, self._gain = fibre_directions(points), scan.bias_field(0.08)
+        self._head = np.reshape(sum(self._b0.values()), SHAPE) > 1
 
-    sidecar: dict[str, object] = {
-        "MagneticFieldStrength": 3,
-        "RepetitionTime": 8.0,
-        "EchoTime": 0.08,
-        "PhaseEncodingDirection": "j-",
-        "TotalReadoutTime": 0.04,
-    }
-    tables = {
+    def volume(self, bval: float = 0, direction: np.ndarray | None = None) -> np.ndarray:
+        """The signal of the head at rest, without noise; ``direction`` is along the template's axes."""
+        weighting, b0 = float(bval * self.scan.scanner.diffusivity), self._b0
+        along = (self._fibres @ (np.zeros(3) if direction is None else direction).astype(np.float32)) ** 2
+        free = [("csf", CSF_DIFFUSIVITY), ("scalp", SCALP_DIFFUSIVITY)]
+        signal = sum(b0[name] * float(np.exp(-weighting * diffusivity)) for name, diffusivity in free)
+        for name, healthy in [("grey", GREY_DIFFUSIVITY), ("white", WHITE_DIFFUSIVITY)]:
+            damage = self._damage * _apparent(DAMAGE_DIFFUSIVITY, along)
+            signal = signal + b0[name] * np.exp(-weighting * (self._texture * _apparent(healthy, along) + damage))
+        return np.reshape(signal * self._gain, SHAPE)
+
+    def series(
+        self, bvals: np.ndarray, bvecs: np.ndarray, spoil: Spoil = lambda volume: volume, moved: bool = False
+    ) -> np.ndarray:
+        """A run without noise, each volume put through ``spoil``. With ``moved``, even b0 is not where the head was."""
+        near_head = ndimage.binary_dilation(spoil(self._head.astype(np.float32)) > 0.05, iterations=2)
+        volumes = []
+        for bval, bvec in zip(bvals, bvecs, strict=True):
+            turn, motion = _draw_motion(self.scan.rng, bool(bval)) if bval or moved else (np.eye(3), np.eye(4))
+            volume = spoil(self.volume(bval, self.scan.to_template @ turn @ bvec))
+            volumes.append(_displace(volume, motion, near_head) if bval or moved else volume)
+        return np.stack(volumes, axis=-1)
+
+
+def gradient_files(bvals: np.ndarray, bvecs: np.ndarray) -> dict[str, str]:
+    return {
         ".bval": " ".join(map(str, bvals)) + "\n",
         ".bvec": "".join(" ".join(f"{value:.6f}" for value in row) + "\n" for row in bvecs.T),
     }
-    return Scan(scan.record(np.stack(volumes, axis=-1), NOISE_SD), scan.regions(), sidecar, tables)
+
+
+def render_dwi(person: Person) -> Scan:
+    head, gradients = DiffusionHead(person), gradient_table()
+    image = head.scan.record(head.series(*gradients), NOISE_SD)
+    return Scan(image, head.scan.regions(), dict(SIDECAR), gradient_files(*gradients))
 
 
 def _apparent(diffusivity: tuple[float, float], along: np.ndarray) -> np.ndarray:
     return diffusivity[1] + (diffusivity[0] - diffusivity[1]) * along
 
 
-def _draw_motion(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _draw_motion(rng: np.random.Generator, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
     """The head's turn, and the affine from a volume's voxels to the first volume's."""
     turn = Rotation.from_rotvec(rng.normal(0, TURN_SD_DEGREES, 3), degrees=True).as_matrix()
     eddy = np.eye(3)
     # Eddy currents displace along the phase-encoding axis only.
-    eddy[1] += rng.normal(0, EDDY_SD, 3)
+    eddy[1] += weighted * rng.normal(0, EDDY_SD, 3)
     linear, middle = turn @ eddy, (np.array(SHAPE) - 1) / 2
     shift = rng.normal(0, SHIFT_SD_MM / VOXEL_MM, 3)
     return turn, nib.affines.from_matvec(linear, middle - linear @ middle + shift)
