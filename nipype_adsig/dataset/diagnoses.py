@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from nipype_adsig.dataset.cells import words
 from nipype_adsig.dataset.tables import column_key, matching_columns
 from nipype_adsig.errors import InputError
 
 EXCLUDE = "exclude"
 # These hold the diagnosis at entry, which says nothing of a later visit.
-ENTRY_COLUMNS = ("diagnosis_bl", "diagnosis_sc", "dx_bl")
+ENTRY_COLUMNS = ("diagnosis_bl", "diagnosis_sc", "dx_bl", "baseline_diagnosis", "diagnosis_baseline", "baseline_dx")
 LABEL_COLUMNS = ("diagnosis", "dx", "dxcurren", "dx_group", "group", "research group", *ENTRY_COLUMNS)
 _SPELLINGS = {
     "CN": "cn nc hc nl ctl ctrl control controls normal healthy healthycontrol normalcontrol "
@@ -18,6 +19,14 @@ _SPELLINGS = {
     "AD": "ad dementia demented alzheimer alzheimers alzheimerdisease alzheimersdisease",
 }
 USUAL = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+
+def is_entry_column(name: str) -> bool:
+    """
+    >>> is_entry_column("DX.bl"), is_entry_column("CDR at baseline"), is_entry_column("DX")
+    (True, True, False)
+    """
+    return bool(words(name) & {"bl", "baseline", "sc", "screening", "entry"} or matching_columns([name], ENTRY_COLUMNS))
 
 
 def value_key(value: str) -> str:
@@ -54,8 +63,8 @@ def map_diagnoses(values: Iterable[str], label_map: Sequence[str], source: objec
     if unknown := [value for value, meaning in mapping.items() if not meaning]:
         listed = ", ".join(map(repr, unknown[:8])) + (", ..." if len(unknown) > 8 else "")
         raise InputError(
-            f"{source}: {listed} could mean several things; say which with --label-map, "
-            f"such as '{unknown[0]}=CN' (or MCI, AD, exclude)"
+            f"{source}: {listed} could mean several things; say which with --label-map VALUE=CLASS, "
+            "where CLASS is CN, MCI, AD or exclude"
         )
     return mapping
 

@@ -1,22 +1,18 @@
 """Giving each visit its diagnosis, and whatever else the tables say of it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nipype_adsig.dataset.diagnoses import ENTRY_COLUMNS, find_label_column, map_diagnoses, usual_meaning
-from nipype_adsig.dataset.ids import People, session_key
+from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column, map_diagnoses, usual_meaning
+from nipype_adsig.dataset.ids import People, person_key
 from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.dataset.sources import Source, own_tables, read_source, sessions_source
 from nipype_adsig.dataset.tables import column_key, matching_columns, named_column
-from nipype_adsig.dataset.visits import (
-    Source,
-    Visit,
-    list_visits,
-    read_source,
-    rows_of_visit,
-    sessions_source,
-)
+from nipype_adsig.dataset.timepoints import ENTRY_KEYS
+from nipype_adsig.dataset.visit_ids import split_id
+from nipype_adsig.dataset.visits import Visit, is_after_entry, list_visits, rows_of_visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 
@@ -34,19 +30,22 @@ class Labelled:
     column: str = ""
     mapping: dict[str, str] = field(default_factory=dict)
     without_scans: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def _sources(root: Path, labels: Path | None, settings: Settings) -> tuple[list[Source], Source | None]:
+def _sources(
+    root: Path, scans: Sequence[Scan], labels: Path | None, settings: Settings
+) -> tuple[list[Source], Source | None]:
     """From the most general table to the most specific; and the sessions files."""
-    named = (settings.id_column, settings.session_column, settings.date_column)
-    sources = []
+    sources, people = [], People(scan.participant_id for scan in scans)
     if (root / "participants.tsv").exists():
-        own = read_source(root / "participants.tsv", *(() if labels else named))
-        own.date_column = None if labels or not settings.date_column else own.date_column
-        sources.append(own)
-    if sessions := sessions_source(root):
+        own = read_source(root / "participants.tsv", own_tables(settings) if labels else settings, people)
+        # Its date is mostly that of entry. Only where a person has several rows can it tell their visits apart.
+        timed = not labels and (settings.date_column or (own.day_column and own.ids.duplicated().any()))
+        sources.append(own if timed else own.without_times())
+    if sessions := sessions_source(root, settings):
         sources.append(sessions)
-    return [*sources, *([read_source(labels, *named)] if labels else [])], sessions
+    return [*sources, *([read_source(labels, settings, people)] if labels else [])], sessions
 
 
 def _label_source(candidates: Sequence[Source], named: str | None, root: Path) -> tuple[Source, str]:
@@ -63,8 +62,14 @@ def _label_source(candidates: Sequence[Source], named: str | None, root: Path) -
     )
 
 
-def _matches(source: Source, visits: dict[str, list[Visit]], window: int) -> Iterator[tuple[Visit, list[int]]]:
+def _matches(
+    source: Source, visits: dict[str, list[Visit]], window: int, filled: str | None = None
+) -> Iterator[tuple[Visit, list[int]]]:
+    """With ``filled``, a row that is blank in that column does not hide one that lies a little further away."""
     rows = source.rows_by_person(People(visits))
+    if filled:
+        given = source.table[filled].notna().to_numpy()
+        rows = {person: kept for person, own in rows.items() if (kept := [row for row in own if given[row]])}
     for participant, own in visits.items():
         for visit in own if participant in rows else ():
             yield visit, rows_of_visit(source, rows[participant], visit, len(own) == 1, window)
@@ -76,7 +81,7 @@ def _fill_cells(
     """Later tables win, but for the sessions files' age: a study-wide table often has the age at entry."""
     spelling: dict[str, str] = {}
     ages = [replace(sessions, table=sessions.table.filter(regex="(?i)^(age|session_id|acq_time)$"))] if sessions else []
-    for source in [*sources, *(replace(s, date_column=None) for s in ages if s.session_column in s.table)]:
+    for source in [*sources, *(s.without_times() for s in ages if s.session_column in s.table)]:
         names = [spelling.setdefault(column_key(column), column) for column in source.table]
         values = source.table.to_numpy()
         for visit, rows in _matches(source, visits, window):
@@ -85,17 +90,43 @@ def _fill_cells(
             visit.cells.update({name: min(own) for name, own in zip(names, said, strict=True) if len(own) == 1})
 
 
-def _listed_visits(root: Path, scans: Sequence[Scan], sessions: Source | None) -> tuple[dict, list[Visit]]:
-    visits = list_visits(root, scans, sessions)
-    return visits, [visit for own in visits.values() for visit in own]
-
-
-def read_visits(root: Path, scans: Sequence[Scan], settings: Settings) -> list[Visit]:
-    """The visits with their cells, and no diagnosis."""
-    sources, sessions = _sources(root, settings.labels, settings)
-    visits, flat = _listed_visits(root, scans, sessions)
+def _filled_visits(
+    root: Path, scans: Sequence[Scan], labels: Path | None, settings: Settings
+) -> tuple[list[Source], dict[str, list[Visit]]]:
+    sources, sessions = _sources(root, scans, labels, settings)
+    visits = list_visits(root, scans, sessions, settings.date_order)
     _fill_cells(sources, sessions, visits, settings.date_window)
-    return flat
+    return sources, visits
+
+
+def read_visits(root: Path, scans: Sequence[Scan], settings: Settings, notes: list[str] | None = None) -> list[Visit]:
+    """The visits with their cells, and no diagnosis. What was changed in reading is added to ``notes``."""
+    sources, visits = _filled_visits(root, scans, settings.labels, settings)
+    if notes is not None:
+        notes += [note for source in sources for note in source.notes]
+    return [visit for own in visits.values() for visit in own]
+
+
+def _refuse_visits_as_people(root: Path, participants: Iterable[str]) -> None:
+    folders = defaultdict(list)
+    for participant in participants:
+        folders[person_key(participant)].append(participant)
+    for own in folders.values():
+        if len(own) > 1 and any(split_id(participant)[1] for participant in own):
+            raise InputError(
+                f"{root}: {own[0]} and {own[1]} name two visits of one person, who would be on both sides of a "
+                "split: put them in one sub- folder, as two sessions"
+            )
+
+
+def _is_entry(source: Source, rows: Sequence[int], visit: Visit, first: Visit, window: int) -> bool:
+    """Whether neither the visit nor its rows show that it came after entry."""
+    person = visit.participant_id
+    own = source.timepoint(visit.session_id, person)
+    times = [(source.timepoint("".join(source.codes[row][:1]), person), source.days[row]) for row in rows]
+    if is_after_entry(own, visit.days_since_entry, window) or all(is_after_entry(*time, window) for time in times):
+        return False
+    return visit is first or own.key in ENTRY_KEYS
 
 
 def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str], where: str) -> dict[str, str]:
@@ -120,22 +151,17 @@ def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str
 
 def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: Path | None) -> Labelled:
     """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
-    sources, sessions = _sources(root, labels, settings)
-    visits, flat = _listed_visits(root, scans, sessions)
-    _fill_cells(sources, sessions, visits, settings.date_window)
+    sources, visits = _filled_visits(root, scans, labels, settings)
+    _refuse_visits_as_people(root, visits)
+    flat, window = [visit for own in visits.values() for visit in own], settings.date_window
     source, column = _label_source(sources[-1:] if labels else sources, settings.label_column, root)
-    where, values = f"{source.name}, column {column!r}", source.table[column].to_numpy()
-    # A row without a diagnosis must not hide a dated one that lies a little further from the scan.
-    given = source.table[column].notna().to_numpy()
-    diagnosed = Source(source.name, source.table[given], source.ids[given], source.session_column, source.date_column)
-    said = [(v, set(values[given][rows])) for v, rows in _matches(diagnosed, visits, settings.date_window)]
-    mapping = _unambiguous(said, settings.label_map, where)
-    for visit, found in said:
-        later = visit is not visits[visit.participant_id][0] or re.fullmatch(
-            r"m[1-9]\d*", session_key(visit.session_id)
-        )
-        if found and not (later and matching_columns([column], ENTRY_COLUMNS)):
-            visit.diagnosis = mapping[min(found)]
+    where, values = source.where(column), source.table[column].to_numpy()
+    matches = list(_matches(source, visits, window, filled=column))
+    mapping = _unambiguous([(visit, set(values[rows])) for visit, rows in matches], settings.label_map, where)
+    for visit, rows in matches:
+        first = visits[visit.participant_id][0]
+        if rows and (not is_entry_column(column) or _is_entry(source, rows, visit, first, window)):
+            visit.diagnosis = mapping[min(values[rows])]
     if not any(visit.diagnosis for visit in flat):
         example = f"{flat[0].participant_id} {flat[0].session_id}".strip()
         raise InputError(
@@ -143,4 +169,5 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
             "check --id-column, --session-column and --date-window"
         )
     strangers = source.ids.iloc[source.rows_by_person(People(visits)).get(None, [])]
-    return Labelled(flat, source.name, column, mapping, sorted(set(strangers)))
+    notes = [note for own in sources for note in own.notes]
+    return Labelled(flat, source.name, column, mapping, sorted(set(strangers)), notes)

@@ -3,7 +3,8 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import nibabel as nib
@@ -14,14 +15,15 @@ from PIL import Image, ImageOps
 from nipype_adsig import __version__
 from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, find_label_column, usual_meaning, value_key
 from nipype_adsig.dataset.ids import person_key
+from nipype_adsig.dataset.sources import ID_COLUMNS, PERSON_COLUMNS
 from nipype_adsig.dataset.tables import matching_columns, named_column, read_table, write_table
-from nipype_adsig.dataset.visits import ID_COLUMNS
+from nipype_adsig.dataset.visit_ids import split_id
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_json
 from nipype_adsig.imaging.images import VOXEL_MM, save_image
 from nipype_adsig.imaging.labels import REGION_LABELS
 
-PERSON_COLUMNS = (*(name for name in ID_COLUMNS if name != "id"), "person", "person_id", "patient", "patient_id")
+OWNER_COLUMNS = (*PERSON_COLUMNS, "person", "patient")
 FILE_COLUMNS = ("file", "filename", "path", "filepath", "image", "image_path", "image_file", "picture", "slice")
 MOST_PIXELS, MOST_SLICES, LEAST_DEPTH = 1024, 128, 10
 ROI_IMAGE = "space-slices_desc-roi_dseg.nii.gz"
@@ -33,7 +35,7 @@ def _person_column(rows: pd.DataFrame, table: Path, given: str | None) -> str:
         return named_column(rows, given, table, "--id-column")
     # A bare "id" that never repeats may well number the pictures.
     repeating = [column for column in matching_columns(rows, ["id"]) if rows[column].duplicated().any()]
-    for column in [*matching_columns(rows, PERSON_COLUMNS), *repeating]:
+    for column in [*matching_columns(rows, OWNER_COLUMNS), *repeating]:
         return column
     raise InputError(f"{table} has no column of person ids (name it with --id-column): {_WHY_IDS}")
 
@@ -55,6 +57,10 @@ def _label_column(rows: pd.DataFrame, table: Path, given: str | None) -> str | N
 
 def _participant_ids(ids: pd.Series, table: Path) -> pd.Series:
     """One BIDS id for all the spellings of a person's."""
+    written, ids = ids, ids.map(lambda text: split_id(text)[0], na_action="ignore")
+    for person, own in written.groupby(ids):
+        if len({split_id(text)[1] for text in own}) > 1:
+            raise InputError(f"{table}: {' and '.join(own.unique()[:2])} are two visits of {person}; keep one visit")
     labels = ids.fillna("").str.replace(r"(?i)^sub[-_]|\.0$|[^a-z0-9]", "", regex=True)
     if (labels == "").any():
         raise InputError(f"{table}, line {labels.index[labels == ''][0]}: no person id; {_WHY_IDS}")
@@ -146,11 +152,13 @@ def import_slices(
     file_column: str | None = None,
     label_column: str | None = None,
     pixel_mm: float = 1.0,
+    tell: Callable[[str], object] = warnings.warn,
 ) -> Path:
     """Stack each person's coronal T1 pictures into a slab, in the order of their file names.
 
     ``table`` has a row a picture: the person, the file (relative to the table) and, unless the people are only to
     be predicted, the diagnosis. ``bids_dir`` must be new or empty, and is written whole or not at all.
+    ``tell`` is given a line that names the columns left out of participants.tsv, if there are any.
 
     Returns
     -------
@@ -163,7 +171,7 @@ def import_slices(
         raise InputError(f"--pixel-mm must lie between {VOXEL_MM[0]:g} and {VOXEL_MM[1]:g}, not {pixel_mm:g}")
     if bids_dir.exists() and (not bids_dir.is_dir() or any(bids_dir.iterdir())):
         raise InputError(f"{bids_dir} is in use: choose a new or empty folder")
-    rows = read_table(table, [*filter(None, (id_column, file_column)), *PERSON_COLUMNS, *FILE_COLUMNS])
+    rows = read_table(table, [*filter(None, (id_column, file_column)), *OWNER_COLUMNS, *FILE_COLUMNS])
     if rows.empty:
         raise InputError(f"{table} lists no pictures")
     person, file = _person_column(rows, table, id_column), _file_column(rows, table, file_column)
@@ -174,6 +182,9 @@ def import_slices(
     people = _participant_ids(rows[person], table)
     label = _label_column(rows, table, label_column)
     participants = _participants(rows.drop(columns=list({person, file} - {label})), people, label, table)
+    kept = {person, file, label, *participants, *matching_columns(rows, ID_COLUMNS)}
+    if dropped := [name for name in rows if name not in kept]:
+        tell(f"Left out of participants.tsv, which holds one diagnosis and one value a person: {', '.join(dropped)}")
     paths = rows[file].map(lambda name: table.parent / name.replace("\\", "/"))
     files = {str(name): _in_name_order(list(own)) for name, own in paths.groupby(people)}
     shape = _common_shape(files, table)

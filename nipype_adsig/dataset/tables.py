@@ -6,6 +6,8 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +20,7 @@ LARGEST_BYTES = 200 * 2**20
 BLANKS = {"", "n/a", "na", "nan", "null", "#n/a", ".", "-", "?"}
 
 
+@lru_cache(2**16)
 def column_key(name: str) -> str:
     """Column names are compared without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
@@ -36,9 +39,12 @@ def read_text(path: Path) -> str:
 
 def _text_rows(path: Path) -> list[list[str]]:
     text = read_text(path)
+    first_lines = list(islice(io.StringIO(text), 50))
+    # Read with the wrong separator, the header of a wide table is one long field.
+    csv.field_size_limit(max(csv.field_size_limit(), LARGEST_BYTES))
 
     def evenness(separator: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in csv.reader(text.splitlines()[:50], delimiter=separator))
+        widths = Counter(len(row) for row in csv.reader(first_lines, delimiter=separator))
         return max(((lines, width) for width, lines in widths.items() if width > 1), default=(0, 0))
 
     try:
@@ -88,10 +94,17 @@ def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
     return table.loc[:, ~table.columns.duplicated()]
 
 
+def columns_by_key(columns: Iterable[str]) -> dict[str, list[str]]:
+    by_key: dict[str, list[str]] = {}
+    for column in columns:
+        by_key.setdefault(column_key(column), []).append(column)
+    return by_key
+
+
 def matching_columns(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     """The columns that go by one of ``names``, in the order of ``names``."""
-    columns = list(columns)
-    return list(dict.fromkeys(c for name in names for c in columns if column_key(c) == column_key(name)))
+    by_key = columns_by_key(columns)
+    return list(dict.fromkeys(column for name in names for column in by_key.get(column_key(name), ())))
 
 
 def named_column(columns: Iterable[str], name: str, source: object, option: str) -> str:
@@ -102,38 +115,6 @@ def named_column(columns: Iterable[str], name: str, source: object, option: str)
         listed = ", ".join(columns[:15]) + (", ..." if len(columns) > 15 else "")
         raise InputError(f"{source} has no column {name!r} ({option}), or it is empty; it has: {listed}")
     return found[0]
-
-
-def typed_column(cells: pd.Series, source: object) -> pd.Series:
-    """Numbers if the cells are numbers, with points or decimal commas; else text. A mixture is refused."""
-    text = cells.dropna().astype(str)
-    if text.empty:
-        return cells.astype(float)
-    numbers = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
-    commas = numbers[numbers.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")]
-    if len(commas):
-        if commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() or numbers.str.contains(r"\d\.\d").any():
-            raise InputError(
-                f"{source}, column {cells.name!r}: the comma in {commas.iloc[0]!r} could mark decimals or "
-                "thousands; save the numbers with a decimal point and no thousands separator"
-            )
-        numbers = numbers.str.replace(",", ".")
-    values = pd.to_numeric(numbers, errors="coerce").where(lambda v: v.abs() < float("inf"))
-    if values.notna().all():
-        return values.astype(float).reindex(cells.index)
-    if values.notna().any() or numbers.str.fullmatch(r"[-+\d][\d.,'\s]*%?").all():
-        raise InputError(
-            f"{source}, column {cells.name!r}: {text[values.isna()].iloc[0]!r} is not a plain number; "
-            "correct it, or write n/a if it is missing"
-        )
-    return categories(cells)
-
-
-def categories(cells: pd.Series) -> pd.Series:
-    """Text in which one word has one spelling, whatever its letter case, width or closing full stop."""
-    text = cells.dropna().astype(str)
-    spelling = text.groupby(text.str.normalize("NFKC").str.casefold().str.rstrip(".")).transform("min")
-    return spelling.reindex(cells.index).astype(object)
 
 
 def _inert(cell: object) -> object:

@@ -1,24 +1,20 @@
-"""Joining a dataset's tables, and the user's label file, to the visits that have scans."""
+"""The visits that have scans, and which rows of a table speak of each."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
-import pandas as pd
 from pydantic import BaseModel
 
+from nipype_adsig.dataset.dates import read_dates
 from nipype_adsig.dataset.ids import People, session_key, session_order
 from nipype_adsig.dataset.scans import Scan
-from nipype_adsig.dataset.tables import matching_columns, named_column, read_table
+from nipype_adsig.dataset.sources import Source
+from nipype_adsig.dataset.tables import read_table
+from nipype_adsig.dataset.timepoints import ENTRY_KEYS, Timepoint, roster_number, timepoint
 from nipype_adsig.errors import InputError
-
-# Plain "ID" comes last: in ADNI's tables it numbers the records, not the people.
-ID_COLUMNS = ("participant_id", "ptid", "rid", "subject_id", "subject", "participant", "oasisid", "id")
-SESSION_COLUMNS = ("session_id", "session", "viscode2", "viscode", "visit")
-DATE_COLUMNS = ("acq_time", "examdate", "examination_date", "date")
 
 
 class Visit(BaseModel):
@@ -27,120 +23,127 @@ class Visit(BaseModel):
     participant_id: str
     session_id: str = ""
     day: date | None = None
+    days_since_entry: float | None = None
     diagnosis: str | None = None
     cells: dict[str, str] = {}
     external: bool = False
 
 
-@dataclass
-class Source:
-    """A table whose rows are tied to people, and perhaps to sessions or dates."""
-
-    name: str
-    table: pd.DataFrame
-    ids: pd.Series
-    session_column: str | None = None
-    date_column: str | None = None
-
-    def rows_by_person(self, people: People) -> dict[str | None, list[int]]:
-        rows = defaultdict(list)
-        for row, text in enumerate(self.ids):
-            rows[people.find(text, self.name) if isinstance(text, str) else None].append(row)
-        return rows
-
-
-def _column(table: pd.DataFrame, given: str | None, usual: Sequence[str], path: Path, option: str) -> str | None:
-    if given:
-        return named_column(table, given, path, option)
-    return next((column for column in matching_columns(table, usual) if table[column].notna().any()), None)
-
-
-def read_source(
-    path: Path,
-    id_column: str | None = None,
-    session_column: str | None = None,
-    date_column: str | None = None,
-) -> Source:
-    table = read_table(path, [id_column] if id_column else ID_COLUMNS)
-    if not len(table):
-        raise InputError(f"{path} has a header and no rows")
-    ids = _column(table, id_column, ID_COLUMNS, path, "--id-column")
-    if ids is None:
-        raise InputError(f"{path} has no column of ids such as participant_id; name it with --id-column")
-    if table[ids].isna().any():
-        raise InputError(f"{path}, line {table.index[table[ids].isna()][0]}: the row has no {ids}")
-    sessions = None if date_column else _column(table, session_column, SESSION_COLUMNS, path, "--session-column")
-    dates = _column(table, date_column, DATE_COLUMNS, path, "--date-column")
-    return Source(str(path), table.drop(columns=ids), table[ids], sessions, dates)
-
-
-def sessions_source(root: Path) -> Source | None:
-    """The people's sessions files as one table."""
-    paths = sorted(root.glob("sub-*/sub-*_sessions.tsv"))
-    if not paths:
-        return read_source(root / "sessions.tsv") if (root / "sessions.tsv").exists() else None
-    tables = []
-    for path in paths:
-        table = read_table(path, ["session_id"])
-        table = table.rename(columns={named_column(table, "session_id", path, "BIDS needs it"): "session_id"})
-        tables.append(table.assign(participant_id=path.parent.name))
-    table = pd.concat(tables)
-    dates = next(iter(matching_columns(table, DATE_COLUMNS)), None)
-    return Source(f"{root}/sub-*/*_sessions.tsv", table, table.pop("participant_id"), "session_id", dates)
-
-
-def parse_day(text: object, source: str) -> date | None:
-    if not isinstance(text, str):
+def days_apart(one: Visit, other: Visit) -> float | None:
+    """Between two visits of one person, if their dates or days since entry are known."""
+    if one.day and other.day:
+        return abs((one.day - other.day).days)
+    if one.days_since_entry is None or other.days_since_entry is None:
         return None
-    try:
-        return date.fromisoformat(text[:10].replace("/", "-"))
-    except ValueError as error:
-        raise InputError(f"{source}: {text!r} is not a date written as YYYY-MM-DD") from error
+    return abs(one.days_since_entry - other.days_since_entry)
 
 
-def _scan_day(root: Path, visit: Visit) -> date | None:
-    """From the session's scans file, else from a session that is named by its date."""
-    for path in (root / visit.participant_id / visit.session_id).glob("*_scans.tsv"):
-        table = read_table(path, ["filename"])
-        if "acq_time" in table and table["acq_time"].notna().any():
-            return parse_day(table["acq_time"].dropna().min(), str(path))
-    named = re.fullmatch(r"ses-((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)", visit.session_id)
-    return parse_day(named[1], visit.session_id) if named else None
+def earliest_first(visits: Sequence[Visit], points: Sequence[Timepoint]) -> list[Visit]:
+    """One person's visits by date, else by time since entry, else by name."""
+    pairs = sorted(zip(visits, points, strict=True), key=lambda pair: (pair[1].later, session_order(pair[1].key)))
+    times = ([v.day for v, _ in pairs], [v.days_since_entry for v, _ in pairs], [point.days for _, point in pairs])
+    known: Sequence = next((own for own in times if None not in own), range(len(pairs)))
+    return [pairs[place][0] for place in sorted(range(len(pairs)), key=known.__getitem__)]
+
+
+def _named_rows(source: Source, points: Mapping[int, Timepoint], code: str, own: Timepoint) -> list[int]:
+    """The rows with the visit's own code; else with a code that means the same."""
+    if named := [row for row in points if session_key(code) in map(session_key, source.codes[row])]:
+        return named
+    keys = [own.key]
+    if own.key in ENTRY_KEYS:
+        first = min((point.number for point in points.values() if point.number in (0, 1)), default=None)
+        keys += [*ENTRY_KEYS, str(first)]
+    return next(filter(None, ([row for row, point in points.items() if point.key == key] for key in keys)), [])
+
+
+def _days_since_entry(
+    source: Source, rows: list[int], points: Mapping[int, Timepoint], by_day: bool
+) -> dict[int, float]:
+    """Month 9 is not month 6, so a month's code counts only against a visit that is known to the day."""
+    if source.day_column:
+        return {row: since for row in rows if (since := source.days[row]) is not None}
+    days = {row: p.days for row, p in points.items() if p.days is not None and (by_day or p.key.startswith("d"))}
+    # ADNI's v11 or y2 of someone from an earlier phase is placed by its date.
+    untimed = [row for row, point in points.items() if point.days is None and point.later]
+    entries = [row for key in ENTRY_KEYS for row, point in points.items() if point.key == key]
+    if untimed and (entry := next(filter(None, (source.dates[row] for row in entries)), None)):
+        days |= {row: (day - entry).days for row in untimed if (day := source.dates[row])}
+    return days
+
+
+def _nearest(gaps: Mapping[int, float], window: int) -> list[int]:
+    return [row for row, gap in gaps.items() if gap == min(gaps.values()) <= window]
 
 
 def rows_of_visit(source: Source, rows: list[int], visit: Visit, only_visit: bool, window: int) -> list[int]:
-    """Of a person's rows, those that speak of this visit: by session, else by nearest date, else all."""
-    if source.session_column and visit.session_id:
-        sessions = source.table[source.session_column].to_numpy()[rows]
-        key = session_key(visit.session_id)
-        named = [row for row, s in zip(rows, sessions, strict=True) if isinstance(s, str) and session_key(s) == key]
-        if named or not (source.date_column and visit.day):
-            return named
+    """Of a person's rows, those that speak of this visit: by session, else by nearest date or day, else all."""
+    own = source.timepoint(visit.session_id, visit.participant_id)
+    points = {row: source.timepoint(source.codes[row][0], visit.participant_id) for row in rows if source.codes[row]}
+    if visit.session_id and (named := _named_rows(source, points, visit.session_id, own)):
+        return named
     if source.date_column and visit.day:
-        days = [parse_day(text, source.name) for text in source.table[source.date_column].to_numpy()[rows]]
-        gaps = {row: abs((day - visit.day).days) for row, day in zip(rows, days, strict=True) if day}
-        return [row for row, gap in gaps.items() if gap == min(gaps.values()) <= window]
-    if source.date_column and not only_visit:
+        return _nearest({row: abs((day - visit.day).days) for row in rows if (day := source.dates[row])}, window)
+    since = own.days if visit.days_since_entry is None else visit.days_since_entry
+    if since is not None:
+        days = _days_since_entry(source, rows, points, by_day=visit.days_since_entry is not None)
+        if days or source.day_column:
+            return _nearest({row: abs(day - since) for row, day in days.items()}, window)
+    # An id such as OAS1_0001_MR1 may be all that a table has, whatever the dataset calls its one session.
+    comparable = any(p.days is not None if since is not None else p.number and own.number for p in points.values())
+    if visit.session_id and (source.session_column or comparable):
+        return []
+    if (source.date_column or source.day_column) and not only_visit:
         raise InputError(
-            f"{source.name} gives dates, but {visit.participant_id} {visit.session_id} has none: "
-            "add acq_time to its sessions file, or match by --session-column"
+            f"{source.name} gives {'dates' if source.date_column else 'days since entry'}, but {visit.participant_id} "
+            f"{visit.session_id} has none: add {'acq_time' if source.date_column else 'days_to_visit'} to its "
+            "sessions file, or match by --session-column"
         )
     return rows
 
 
-def list_visits(root: Path, scans: Iterable[Scan], sessions: Source | None) -> dict[str, list[Visit]]:
+def _scan_days(root: Path, visits: Sequence[Visit], order: str | None) -> list[date | None]:
+    """From each session's scans file, else from a session that is named by its date."""
+    written: list[tuple[int, str]] = []
+    for place, visit in enumerate(visits):
+        files = (root / visit.participant_id / visit.session_id).glob("*_scans.tsv")
+        times = [text for path in files for text in read_table(path, ["filename"]).get("acq_time", ())]
+        named = re.findall(r"^ses-((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)$", visit.session_id)
+        written += [(place, text) for text in [text for text in times if isinstance(text, str)] or named]
+    days = defaultdict[int, list[date]](list)
+    dates = read_dates([text for _, text in written], f"{root}, the scans files' acq_time", order)
+    for (place, _), day in zip(written, dates, strict=True):
+        days[place] += [day] if day else []
+    return [min(days[place], default=None) for place in range(len(visits))]
+
+
+def list_visits(
+    root: Path, scans: Iterable[Scan], sessions: Source | None, date_order: str | None = None
+) -> dict[str, list[Visit]]:
     """Each person's visits, the earliest first."""
     visits = defaultdict(list)
     for participant, session in sorted({(scan.participant_id, scan.session_id) for scan in scans}):
-        visits[participant].append(Visit(participant_id=participant, session_id=session))
-    rows = sessions.rows_by_person(People(visits)) if sessions else {}
-    for participant, own in visits.items():
-        for visit in own:
-            if sessions and sessions.date_column and visit.session_id:
-                for row in rows_of_visit(sessions, rows.get(participant, []), visit, True, 0):
-                    visit.day = parse_day(sessions.table[sessions.date_column].iloc[row], sessions.name)
-            visit.day = visit.day or _scan_day(root, visit)
-        own.sort(key=lambda visit: session_order(visit.session_id))
-        if all(visit.day for visit in own):
-            own.sort(key=lambda visit: visit.day or date.min)
-    return dict(visits)
+        point = timepoint(session)
+        since = point.days if point.key.startswith("d") else None
+        visits[participant].append(Visit(participant_id=participant, session_id=session, days_since_entry=since))
+    flat = [visit for own in visits.values() for visit in own]
+    if sessions:
+        rows = sessions.rows_by_person(People(visits))
+        for visit in [visit for visit in flat if visit.session_id]:
+            for row in rows_of_visit(sessions, rows.get(visit.participant_id, []), visit, True, 0):
+                visit.day = sessions.dates[row]
+                visit.days_since_entry = (
+                    sessions.days[row] if visit.days_since_entry is None else visit.days_since_entry
+                )
+    undated = [visit for visit in flat if not visit.day]
+    for visit, day in zip(undated, _scan_days(root, undated, date_order), strict=True):
+        visit.day = day
+    return {
+        person: earliest_first(own, [timepoint(visit.session_id, roster_number(person)) for visit in own])
+        for person, own in visits.items()
+    }
+
+
+def is_after_entry(point: Timepoint, days_since_entry: float | None, window: int) -> bool:
+    """Whether a visit's code or day shows that the diagnosis at entry need not hold for it."""
+    return point.later or (days_since_entry or point.days or 0) > window

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 import numpy as np
 import pandas as pd
 
-from nipype_adsig.dataset.columns import available, person_column
+from nipype_adsig.dataset.columns import available, person_column, person_columns
 from nipype_adsig.dataset.recoding import SOME_LEVELS, holds_diagnoses, recodes_label
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.dataset.tables import column_key
@@ -36,12 +36,12 @@ def _refuse_label(names: Iterable[str], plan: Plan) -> None:
 def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
     """A row a visit, with the typed columns that the study reads; it holds no diagnosis."""
     settings = plan.settings
-    cells = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits)))
+    cells = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits)), dtype=object)
     asked = dict.fromkeys((c for experiment in plan.experiments for c in experiment.columns), "the method's columns")
     asked |= dict.fromkeys(settings.covariates, "--covariates")
     site = settings.site_column or settings.harmonize or next(iter(available(cells, ["site"])), None)
     _refuse_label([*asked, *filter(None, (site, settings.harmonize))], plan)
-    columns = {name: person_column(cells, name, option) for name, option in asked.items()}
+    columns = person_columns(cells, asked)
     for name in [name for name in available(cells, ["age", "sex", "education"]) if name not in asked]:
         with nullcontext() if settings.match else suppress(InputError):  # Otherwise it is only shown in the report.
             columns[name] = person_column(cells, name, "--match")

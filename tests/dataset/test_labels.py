@@ -113,7 +113,7 @@ def test_visits_match_by_the_nearest_date_within_the_window(tmp_path):
     assert diagnoses(tmp_path, scans, "dx.tsv", label_map=mapping) == [("ses-20100220", "MCI"), ("ses-20110601", None)]
     assert diagnoses(tmp_path, scans, "dx.tsv", label_map=mapping, date_window=365)[1][1] == "AD"
     (tmp_path / "dx.tsv").write_text("RID,EXAMDATE,DX\n4213,01/02/2010,CN")
-    with pytest.raises(InputError, match="YYYY-MM-DD"):
+    with pytest.raises(InputError, match="--date-order"):
         diagnoses(tmp_path, scans, "dx.tsv")
 
 

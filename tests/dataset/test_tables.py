@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from nipype_adsig.dataset import tables
-from nipype_adsig.dataset.tables import read_table, typed_column, write_table
+from nipype_adsig.dataset.cells import typed_column
+from nipype_adsig.dataset.tables import read_table, write_table
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import load_settings
 
@@ -64,9 +65,7 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
         read(tmp_path, CLEAN)
 
 
-@pytest.mark.parametrize(
-    "cells", [["1,234", "2,500"], ["1,5", "2.5"], ["3", "three"], ["1 234", "2 500"], ["inf", "1"]]
-)
+@pytest.mark.parametrize("cells", [["1,234", "2,500"], ["1,5", "2.5"], ["3", "three"], ["1 23", "2 5"], ["inf", "1"]])
 def test_doubtful_numbers_are_refused(cells):
     with pytest.raises(InputError, match="column 'volume'"):
         typed_column(pd.Series(cells, name="volume", dtype=object), "table")

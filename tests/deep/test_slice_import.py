@@ -18,7 +18,7 @@ def imported(tmp_path):
 
     def run(text, **options):
         (tmp_path / "slices.csv").write_text(text)
-        return import_slices(tmp_path / "slices.csv", tmp_path / "bids", **options)
+        return import_slices(tmp_path / "slices.csv", tmp_path / "bids", **{"tell": print} | options)
 
     return run
 

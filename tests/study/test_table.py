@@ -30,7 +30,7 @@ def features(path, people=40, **more):
 
 def test_a_table_study_keeps_people_together_words_its_rules_and_saves_models(tmp_path, adsig):
     file, out = features(tmp_path / "t.csv"), tmp_path / "out"
-    status, said = adsig("table", file, out, *QUICK)
+    status, said = adsig("table", file, out, *QUICK, "--sessions", "all")
     assert status == 0
     assert "Control -> CN, Dementia -> AD" in said
     assert "measure nothing: scan" in said

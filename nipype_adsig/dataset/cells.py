@@ -1,0 +1,139 @@
+"""What the text in a table's cells means: numbers and categories, however they are written."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import pandas as pd
+
+from nipype_adsig.errors import InputError
+
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+# With points for decimals, then with commas. A space or an apostrophe groups thousands in either.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ]\d{3})+(,\d+)?"),
+}
+_SYNONYMS = {
+    spelling: spellings.split()[0]
+    for spellings in (
+        "yes y true",
+        "no n false",
+        "left l",
+        "right r",
+        "positive pos",
+        "negative neg",
+        "male m",
+        "female f",
+    )
+    for spelling in spellings.split()
+}
+
+
+def words(name: str) -> set[str]:
+    """
+    >>> sorted(words("LeftHippoVol_z2"))
+    ['hippo', 'left', 'vol', 'z']
+    """
+    return {
+        part.casefold() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\N{GREEK CAPITAL LETTER DELTA}", name)
+    }
+
+
+def _tidy(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", text).translate(str.maketrans("\u2212\u2013\u2019", "--'"))
+
+
+def _read(text: str, decimal_mark: str) -> float | None:
+    if _GROUPED[decimal_mark].fullmatch(text):
+        text = re.sub(rf"[^-+\d{decimal_mark}]", "", text)
+    elif not (_PLAIN.fullmatch(text) and (decimal_mark == "." or "." not in text)) and not (
+        decimal_mark == "," and _WITH_COMMA.fullmatch(text)
+    ):
+        return None
+    value = float(text.replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def number(text: str) -> float | None:
+    """One cell by itself, in which a lone comma is taken to mark decimals."""
+    text = _tidy(text)
+    if _PLAIN.fullmatch(text):
+        return value if math.isfinite(value := float(text)) else None
+    return read if (read := _read(text, ",")) is not None else _read(text, ".")
+
+
+def _numbers(texts: dict[str, str], where: str) -> dict[str, float | None]:
+    """One decimal mark must serve the whole column."""
+    points = {text: _read(tidy, ".") for text, tidy in texts.items()}
+    with_comma = next((text for text, tidy in texts.items() if "," in tidy and number(tidy) is not None), None)
+    if with_comma is None:
+        return points
+    commas = {text: _read(tidy, ",") for text, tidy in texts.items()}
+    numeric = [text for text in texts if points[text] is not None or commas[text] is not None]
+    fitting = [reading for reading in (points, commas) if all(reading[text] is not None for text in numeric)]
+    if len(fitting) != 1:
+        raise InputError(
+            f"{where}: the comma in {with_comma!r} could mark decimals or "
+            "thousands; save the numbers with a decimal point and no thousands separator"
+        )
+    return fitting[0]
+
+
+def typed_column(cells: pd.Series, source: object) -> pd.Series:
+    """Numbers if the cells are numbers, with points or decimal commas; else categories. A mixture is refused."""
+    where, listed = f"{source}, column {cells.name!r}", cells.tolist()
+    texts = {text: _tidy(text) for text in listed if isinstance(text, str)}
+    if texts and all(tidy.endswith("%") for tidy in texts.values()):
+        texts = {text: tidy[:-1].rstrip() for text, tidy in texts.items()}
+    values = _numbers(texts, where)
+    unread = [text for text, value in values.items() if value is None]
+    if not unread:
+        return pd.Series([values.get(text, math.nan) for text in listed], cells.index, float, cells.name)
+    if {category_key(text) for text in texts} <= {"yes", "no", "0", "1"} or (
+        len(unread) == len(texts) and not all(re.fullmatch(r"[-+\d][\d.,'\s]*%?", tidy) for tidy in texts.values())
+    ):
+        return categories(cells)
+    raise InputError(
+        f"{where}: {unread[0]!r} is not a plain number, as the others are; "
+        "write the column in one way, or name the value with --missing if it stands for a missing one"
+    )
+
+
+def category_key(text: str) -> str:
+    """What the spellings of one category have in common.
+
+    >>> category_key("Site A") == category_key("site_a"), category_key("Y") == category_key("yes.")
+    (True, True)
+    >>> category_key("01") == category_key("1.0"), category_key("A+") == category_key("A-")
+    (True, False)
+    """
+    if (value := number(text)) is not None:
+        return f"{value:.15g}"
+    key = _tidy(text).casefold().rstrip(".")
+    key = re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d_])", "", key)
+    return _SYNONYMS.get(key, " ".join(key.split()))
+
+
+def respellings(texts: Iterable[object]) -> dict[str, str]:
+    """For each category that is written in several ways, the commonest way, by the others."""
+    counts = Counter(text for text in texts if isinstance(text, str))
+    keys = {text: category_key(text) for text in sorted(counts)}
+    if {"yes", "no"} & set(keys.values()) and set(keys.values()) <= {"yes", "no", "0", "1"}:
+        keys = {text: {"1": "yes", "0": "no"}.get(key, key) for text, key in keys.items()}
+    spellings = defaultdict(list)
+    for text, key in keys.items():
+        spellings[key].append(text)
+    usual = {key: max(own, key=lambda text: (number(text) is None, counts[text])) for key, own in spellings.items()}
+    return {text: usual[key] for text, key in keys.items() if text != usual[key]}
+
+
+def categories(cells: pd.Series) -> pd.Series:
+    """Text in which each category has one spelling."""
+    usual = respellings(cells)
+    return pd.Series([usual.get(text, text) for text in cells], cells.index, object, cells.name)
