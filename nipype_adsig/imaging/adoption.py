@@ -6,19 +6,25 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from scipy import signal
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.anatomy import Anatomy
+from nipype_adsig.imaging.atlas import filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.bias import correct_bias
-from nipype_adsig.imaging.grids import Grid, from_ras, resample, to_ras, values
+from nipype_adsig.imaging.deform import deform
+from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
+from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.quality import check_regions, first_passing
+from nipype_adsig.imaging.quality import Quality, check_regions, first_passing
 from nipype_adsig.imaging.shared_regions import labels_on_grid
 from nipype_adsig.imaging.templates import load_brain_mask
 
 TYPICAL_DIFFUSIVITY = 0.9e-3
+# Between what right segmentations measure and what those 8 mm off do (benchmarks/preprocessing/given_labels.py).
+MOST_SHIFT_MM = 4.5
 
 
 def _in_mm2_per_s(data: np.ndarray, name: str) -> np.ndarray:
@@ -43,13 +49,48 @@ def load_map(files: Sequence[StrPath], name: str) -> nib.Nifti1Image:
     return nib.Nifti1Image(data, images[0].affine)
 
 
+def label_shifts(image: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray) -> dict[str, float]:
+    """How far, in mm, each side's labels would have to move to lie best on the atlas, deformed to fit the image.
+
+    Protocols end the hippocampus in different places, which moves its centre by up to 4 mm but not this.
+    """
+    coarse, fine = temporal_grid(2.0), temporal_grid(1.0)
+    temporal = resample(smooth(shrink(image, 1.5), 0.6), coarse.moved(affine), mode="nearest")
+    warp = deform(coarse, temporal, resample(filled_template(), coarse), "30x30", (2.0, 0.7))
+    points, given = warp(fine.points()), resample(regions, fine.moved(affine), order=0)
+    shifts = {}
+    for side in ("left", "right"):
+        overlap = np.zeros(fine.shape)
+        for label in (REGION_LABELS[name][side] for name in ("hippocampus", "amygdala")):
+            # Blurred, so that a shrunken hippocampus has one best place in the atlas's.
+            expected = sample(smooth(temporal_atlas()[label], 1.5), points).reshape(fine.shape)
+            overlap += signal.correlate((given == label).astype(np.float32), expected, "same", "fft")
+        best = np.subtract(np.unravel_index(overlap.argmax(), fine.shape), np.array(fine.shape) // 2)
+        shifts[side] = float(np.linalg.norm(affine[:3, :3] @ best))
+    return shifts
+
+
+def check_given(image: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str) -> Quality:
+    """Our own regions cannot be in another space than the scan. Another tool's can, so their gate is closer."""
+    quality = check_regions(image, regions, affine, route)
+    side, shift = max(label_shifts(image, regions, affine).items(), key=lambda pair: pair[1])
+    quality["label_shift_mm"] = round(shift, 1)
+    if shift > MOST_SHIFT_MM:
+        reason = (
+            f"the given {side} hippocampus lies {shift:.0f} mm from where the anatomy puts it, "
+            "so the segmentation is of another scan or in another space"
+        )
+        raise UnusableScanError("quality", reason, quality, {"T1w": image, "regions": regions})
+    return quality
+
+
 def _attempt(anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool, wide: bool, route: str) -> Anatomy:
     image = to_ras(anatomy)
     affine = find_brain(image, wide)
     brain = Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask()))
     image = correct_bias(image, brain) if unbias else image
     regions = labels_on_grid(labels, image)
-    quality = check_regions(image, Grid.of(image).image(regions), affine, route)
+    quality = check_given(image, Grid.of(image).image(regions), affine, route)
     mask = (resample(brain, Grid.of(image), order=0) > 0) | (regions > 0)
     return Anatomy(
         from_ras(regions, anatomy), affine, quality, from_ras(values(image), anatomy), from_ras(mask, anatomy)

@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from nipype_adsig import __version__
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import StrPath, write_json, write_text
+from nipype_adsig.files import PARTIAL_PATTERN, StrPath, write_json, write_text
 from nipype_adsig.imaging.images import save_image
+from nipype_adsig.ownership import remove_partial_files
 from nipype_adsig.simulate.acquisition import Scan
 from nipype_adsig.simulate.anatomy import FOCUS_MNI
 from nipype_adsig.simulate.dwi import render_dwi
@@ -31,8 +32,6 @@ MODALITIES: dict[str, tuple[str, str, Callable[[Person], Scan]]] = {
     "pet": ("pet", "_trc-18FAV1451", render_pet),
 }
 MOST_PARTICIPANTS = 9999
-# What an atomic write leaves behind when it is killed.
-PARTIAL_FILES = ".partial-*"
 README = """Synthetic phantom cohort, made from the MNI152 template and the Harvard-Oxford atlas.
 No scan here is of a real person, and no result on it says anything about patients.
 The true regions are in derivatives/truth.
@@ -164,10 +163,10 @@ def _claim(folder: Path, description: dict[str, Any]) -> None:
     file = folder / "dataset_description.json"
     text = json.dumps(description, indent=2) + "\n"
     begun = file.is_file() and file.read_bytes() == text.encode()
-    if not begun and folder.exists() and any(not path.match(PARTIAL_FILES) for path in folder.iterdir()):
+    if not begun and folder.exists() and any(not PARTIAL_PATTERN.fullmatch(path.name) for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty and holds no simulation with these settings: name a new folder")
-    for leftover in folder.rglob(PARTIAL_FILES):
-        leftover.unlink()
+    for parent in {path.parent for path in folder.rglob(".partial-*")}:
+        remove_partial_files(parent)
     if not begun:
         write_text(file, text)
 

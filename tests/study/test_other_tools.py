@@ -6,8 +6,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from nipype_adsig.errors import InputError
+from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.execution.scan_job import run_scan
+from nipype_adsig.imaging.adoption import check_given
+from nipype_adsig.imaging.grids import to_ras
 from nipype_adsig.settings import Settings
 from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.study.plan import dataset_scans, plan_preprocessing
@@ -102,6 +104,15 @@ def test_t1_layouts(phantom, ours, tmp_path, tool):
     if tool != "CAPS":  # It has no segmentation, so ours is made anew.
         np.testing.assert_array_equal(nib.load(written["regions"]).dataobj, regions.dataobj)
     assert status.measures == pytest.approx(expected.measures, rel=0.05)
+
+
+def test_a_segmentation_that_is_8_mm_off_is_refused(ours):
+    _, made = ours["T1w"]
+    image, regions, affine = to_ras(nib.load(made["T1w"])), nib.load(made["regions"]), np.loadtxt(made["affine"])
+    # Along the hippocampus, where a shift leaves the most overlap.
+    moved = nib.Nifti1Image(regions.dataobj, nib.affines.from_matvec(np.eye(3), [0, -7, 3.9]) @ regions.affine)
+    with pytest.raises(UnusableScanError, match=r"hippocampus lies [6-9] mm from"):
+        check_given(image, moved, affine, "given labels")
 
 
 @pytest.mark.parametrize("tool", ["PETPrep", "CAPS"])
