@@ -12,9 +12,9 @@ from nipype_adsig.errors import InputError
 
 SOURCE = "the table of people"
 USUAL_NAMES = {
-    "age": ("age", "age_at_scan", "age_at_visit", "age_bl", "ptage"),
+    "age": ("age", "age_at_scan", "age_at_visit", "age_years", "age_bl", "ptage"),
     "sex": ("sex", "gender", "ptgender", "m/f"),
-    "education": ("education", "educ", "pteducat", "education_level"),
+    "education": ("education", "educ", "pteducat", "education_level", "education_years"),
     "site": ("site", "site_id", "centre", "center"),
 }
 _SEXES = dict.fromkeys(("male", "man", "men"), "M") | dict.fromkeys(("female", "woman", "women", "w"), "F")

@@ -25,7 +25,7 @@ def _with_month_name(text: str) -> date | None:
     try:
         # dateutil fills in what is absent, so only a whole date is the same from two starting points.
         starts = (datetime(2000, 1, 1), datetime(2001, 3, 3))
-        found = {parser.parse(text, start, ignoretz=True).date() for start in starts}
+        found = {parser.parse(text, default=start, ignoretz=True).date() for start in starts}
     except (ValueError, OverflowError):
         return None
     return found.pop() if len(found) == 1 else None

@@ -1,6 +1,7 @@
 """Matching people and visits across the spellings that tables and folders use."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -19,7 +20,7 @@ def person_key(text: str) -> str:
     >>> person_key("OAS1_0001_MR1") == person_key("sub-OASIS10001"), person_key("1") == person_key("sub-001")
     (True, True)
     """
-    key = re.sub(r"^sub[-_]?|\.0$", "", split_id(text.strip())[0].casefold())
+    key = re.sub(r"^sub[-_]?|\.0$", "", split_id(unicodedata.normalize("NFKC", text).strip())[0].casefold())
     key = re.sub(r"[\W_]", "", key)
     key = re.sub(r"^adni(?=\d{3}s\d+$)", "", key)
     key = re.sub(r"^oas(?:is)?(\d{5})(?:mr\d+)?$", r"oasis\1", key)
@@ -32,7 +33,8 @@ def session_key(text: str) -> str:
     >>> session_key("bl") == session_key("ses-M000"), session_key("ADNI1/GO Month 6") == session_key("ses-M006")
     (True, True)
     """
-    key = re.sub(r"^ses[-_]|\.0$", "", (split_id(text)[1] or text).strip().casefold())
+    code = text if text.startswith("4_") else split_id(text)[1] or text  # ADNI4's 4_bl is no visit of person 4.
+    key = re.sub(r"^ses[-_]|\.0$", "", code.strip().casefold())
     key = re.sub(r"^adni(1/go|go|\d)?\s|(\smri)?-(new|cont) pt$|(?<=\d)\s(mri|visit)$|_arm_\d+$", r" ", key)
     key = re.sub(r"[\W_]", "", re.sub(r"(?<=\b[dm])-(?=\d)|^-(?=\d)|(?<=\d)[.,](?=\d)", "x", key))
     for unit, spellings in _UNITS.items():

@@ -151,8 +151,8 @@ def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str
 
 def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: Path | None) -> Labelled:
     """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
+    _refuse_visits_as_people(root, sorted({scan.participant_id for scan in scans}))
     sources, visits = _filled_visits(root, scans, labels, settings)
-    _refuse_visits_as_people(root, visits)
     flat, window = [visit for own in visits.values() for visit in own], settings.date_window
     source, column = _label_source(sources[-1:] if labels else sources, settings.label_column, root)
     where, values = source.where(column), source.table[column].to_numpy()

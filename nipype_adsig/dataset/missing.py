@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nipype_adsig.dataset.cells import category_key, number, words
-from nipype_adsig.dataset.tables import column_key
+from nipype_adsig.dataset.columns import USUAL_NAMES
+from nipype_adsig.dataset.tables import column_key, matching_columns
 
 # ADNI and AIBL use -1 and -4; NACC adds -4.4, and 8s and 9s to the width of the field.
 _SMALL = {-1, -2, -3, -4, -4.4, -5, -6, -7, -8, -9}
@@ -23,9 +24,9 @@ _SIGNED = {
     *("decline", "gain", "loss", "days", "delay", "log", "centiloid", "centiloids", "chg", "trend"),
 }
 _NEVER_NEGATIVE = re.compile(r"vol(ume)?|hippo\w*|amygdala|ventricles?|icv|tiv|etiv|thickness|suvr")
-_NEVER_ZERO = re.compile(r"hippo(campus|campal)?|icv|tiv|etiv")
+_NEVER_ZERO = re.compile(r"age|hippo(campus|campal)?|icv|tiv|etiv")
 _RANGES = {
-    "age": (1, 125),
+    "age": (0, 125),
     "education": (0, 40),
     "educ": (0, 40),
     "pteducat": (0, 40),
@@ -35,9 +36,6 @@ _RANGES = {
     "cdr": (0, 24),
     "cdrsb": (0, 24),
     "cdglobal": (0, 3),
-    "sex": (0, 3),
-    "gender": (0, 3),
-    "ptgender": (0, 3),
 }
 # Fewer values than this say little of what a column can hold.
 ENOUGH_VALUES = 8
@@ -56,13 +54,16 @@ class _Column:
         steps = sum(code in self.counts for code in (-2, -3, -5, -6))
         self.whole = bool((self.rest % 1 == 0).all())
         counts_down = steps and self.whole and (self.rest <= 3).any()
-        self.signed = bool(self.words & _SIGNED or (self.rest < 0).any() or counts_down)
+        named = self.words & _SIGNED or re.match(r"d[A-Z_]", self.name)
+        self.signed = bool(named or (self.rest < 0).any() or counts_down)
 
     def outside_known_range(self) -> set[float]:
-        for low, high in [_RANGES[word] for word in self.words & set(_RANGES) if not self.signed]:
+        ranges = [_RANGES[word] for word in sorted(self.words & set(_RANGES))]
+        ranges += [(0, 3)] * bool(matching_columns([self.name], USUAL_NAMES["sex"]))
+        for low, high in [] if self.signed else ranges:
             # An age in months has another range, and a mean-centred sex is -1 or 1.
             if (not self.rest.size or low <= np.median(self.rest) <= high) and set(self.counts) != {-1, 1}:
-                codes = _FAR | _SMALL | {0, 7, 8, 9}
+                codes = _FAR | _SMALL | {7, 8, 9}
                 return {value for value in self.counts if value in codes and not low <= value <= high}
         return set()
 

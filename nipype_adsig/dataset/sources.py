@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -117,9 +117,17 @@ def _could_be_visits(parts: Split, table: pd.DataFrame) -> bool:
     return True
 
 
-def _people_and_visits(ids: pd.Series, is_likely: Callable[[Split, Split], bool]) -> Split:
+def _people_and_visits(ids: pd.Series, table: pd.DataFrame, sessions: str | None, people: People | None) -> Split:
     plain = [split_id(text) for text in ids]
-    return next((parts for parts in possible_splits(ids.tolist()) if is_likely(parts, plain)), plain)
+    if people:
+        ways = [plain, *reversed(possible_splits(ids.tolist(), by_shape=False))]
+        return max(ways, key=lambda parts: sum(people.knows(person) for person, _ in parts))
+    for parts in possible_splits(ids.tolist()):
+        # Beside a column of sessions, an ending names a visit only if it changes with the session.
+        visits = set(zip([person for person, _ in parts], table[sessions], strict=True)) if sessions else set(parts)
+        if len(visits) >= 0.9 * len(set(parts)) and _could_be_visits(parts, table):
+            return parts
+    return plain
 
 
 def _codes(table: pd.DataFrame, sessions: str | None, in_ids: Sequence[str]) -> list[tuple[str, ...]]:
@@ -136,6 +144,7 @@ def read_source(
 ) -> Source:
     """``people`` are the dataset's, if the table is about one; they settle whether P01_2 is a visit of P01."""
     table = read_table(path, [settings.id_column] if settings.id_column else ID_COLUMNS)
+    table = table[table.notna().any(axis=1)]
     if not len(table):
         raise InputError(f"{path} has a header and no rows")
     if most and (len(table) > most[0] or table.shape[1] - 1 > most[1]):
@@ -144,16 +153,14 @@ def read_source(
     if id_column is None:
         raise InputError(f"{path} has no column of ids such as participant_id; name it with --id-column")
     summaries = summary_lines(table, id_column)
-    titles = [
-        f"line {line} ({table.loc[line].dropna().iloc[0]})" for line in summaries if table.loc[line].notna().any()
-    ]
+    titles = [f"line {line} ({table.loc[line].dropna().iloc[0]})" for line in summaries]
     table = table.drop(index=summaries)
     if not len(table):
         raise InputError(f"{path} has only totals and means, and no row of a person")
     if (ids := table.pop(id_column)).isna().any():
         raise InputError(f"{path}, line {ids.index[ids.isna()][0]}: the row has no {id_column}")
     table, notes = clean_cells(table, path.name, settings)
-    notes += [f"{path.name}: left out, as a total or mean and no person: {listed(titles)}."] * bool(titles)
+    notes += [f"{path.name}: left out, as totals, means or units and no person: {listed(titles)}."] * bool(titles)
 
     by_date = settings.date_column
     sessions = None if by_date else _column(table, settings.session_column, SESSION_COLUMNS, path, "--session-column")
@@ -164,16 +171,7 @@ def read_source(
     if by_date and dates and (_counts_days(table, dates) or table[dates].str.fullmatch(r"(ses-)?d\d+", na=True).all()):
         dates, days = None, dates
 
-    def is_likely(parts: Split, plain: Split) -> bool:
-        if people:
-            return sum(people.knows(p) for p, _ in parts) > sum(people.knows(p) for p, _ in plain)
-        # Beside a column of sessions, an ending names a visit only if it changes with the session.
-        pairs = (
-            {(part[0], session) for part, session in zip(parts, table[sessions], strict=True)} if sessions else parts
-        )
-        return len(set(pairs)) >= 0.9 * len(set(parts)) and _could_be_visits(parts, table)
-
-    parts = _people_and_visits(ids, is_likely)
+    parts = _people_and_visits(ids, table, sessions, people)
     persons = pd.Series([person for person, _ in parts], ids.index, object, ids.name)
     if persons.nunique() < ids.nunique():
         line = persons.index[persons.duplicated(keep=False) & (persons != ids)][0]

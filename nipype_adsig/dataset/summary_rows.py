@@ -1,4 +1,4 @@
-"""Finding the rows of totals and means that a spreadsheet has among its people."""
+"""Finding the rows of totals, means and units that a spreadsheet has among its people."""
 
 import re
 
@@ -24,6 +24,13 @@ def _computed_from(row: pd.Series, others: pd.DataFrame) -> bool:
     return sum(hits) > max(len(hits) / 2, 1)
 
 
+def _gives_units(row: pd.Series, others: pd.DataFrame) -> bool:
+    """Whether a row has words, and no number, above the columns of numbers."""
+    below = others.head(20)
+    numeric = [name for name in row.dropna().index if below[name].dropna().map(number).notna().mean() > 0.8]
+    return bool(numeric) and all(number(text) is None for text in row.dropna())
+
+
 def summary_lines(table: pd.DataFrame, id_column: str) -> list[int]:
     """A row is a summary if its id says so, or if it has no id like the others' and its numbers do."""
     ids = table[id_column]
@@ -34,6 +41,7 @@ def summary_lines(table: pd.DataFrame, id_column: str) -> list[int]:
         titles = [ids[line]] if isinstance(ids[line], str) else table.loc[line].dropna().tolist()[:2]
         named = any(_SUMMARY.search(title) or (mostly_numbered and _SHORT.fullmatch(title)) for title in titles)
         at_an_end = line == ids.index[0] or line in ids.index[-5:]
-        if named or (mostly_numbered and at_an_end and _computed_from(table.loc[line], table[numbered])):
+        units = mostly_numbered and line == ids.index[0] and _gives_units(table.loc[line], table[numbered])
+        if named or units or (mostly_numbered and at_an_end and _computed_from(table.loc[line], table[numbered])):
             lines.append(line)
     return lines

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -17,13 +18,15 @@ from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath, write_text
 
 LARGEST_BYTES = 200 * 2**20
-BLANKS = {"", "n/a", "na", "nan", "null", "#n/a", ".", "-", "?"}
+BLANKS = {"", "n/a", "na", "n.a.", "<na>", "nan", "nat", "null", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?"}
+BLANKS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # A spreadsheet's failed formulas.
+HEADER_WITHIN = 20
 
 
 @lru_cache(2**16)
 def column_key(name: str) -> str:
     """Column names are compared without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def read_text(path: Path) -> str:
@@ -59,29 +62,46 @@ def _text_rows(path: Path) -> list[list[str]]:
     return rows
 
 
-def _excel_rows(path: Path) -> list[list[str]]:
+def _excel_sheets(path: Path) -> Iterator[list[list[str]]]:
     try:
         if path.stat().st_size > LARGEST_BYTES:
             raise InputError(f"{path} is larger than the limit of {LARGEST_BYTES >> 20} MB for a table")
-        sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="calamine")
+        with pd.ExcelFile(path, engine="calamine") as book:
+            for name in book.sheet_names:
+                sheet = pd.read_excel(book, name, header=None, dtype=str, keep_default_na=False)
+                yield sheet.fillna("").to_numpy().tolist()
     except (OSError, ValueError, zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"{path} cannot be read as an Excel workbook: {error}") from error
-    return sheet.fillna("").to_numpy().tolist()
+
+
+def _from_header(sheets: Iterable[list[list[str]]], names: Collection[str]) -> dict[int, list[str]]:
+    """The filled rows by line, from the first with one of the names; else those of the first sheet that has any."""
+    wanted, first = {column_key(name) for name in names}, dict[int, list[str]]()
+    for sheet in sheets:
+        rows = {line: [cell.strip() for cell in row] for line, row in enumerate(sheet, 1) if "".join(row).strip()}
+        for start in list(rows)[:HEADER_WITHIN]:
+            if not wanted or wanted & set(map(column_key, rows[start])):
+                return {line: row for line, row in rows.items() if line >= start}
+        first = first or rows
+    return first
 
 
 def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
     """Stripped text cells, blanks as NA, indexed by line number.
 
-    The header is the first row with one of the names in ``header_has``, which skips any title above it.
+    The header is the first row with one of the names in ``header_has``, which skips any title or sheet before it.
     """
     path = Path(path)
-    raw = _excel_rows(path) if path.suffix.lower() in (".xlsx", ".xls", ".ods") else _text_rows(path)
-    rows = {line: [cell.strip() for cell in row] for line, row in enumerate(raw, 1) if "".join(row).strip()}
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
+    rows = _from_header(_excel_sheets(path) if is_workbook else [_text_rows(path)], header_has)
     if not rows:
         raise InputError(f"{path} is empty")
-    wanted = {column_key(name) for name in header_has}
-    start = next((n for n in list(rows)[:20] if wanted & set(map(column_key, rows[n]))), min(rows))
-    header, body = rows[start], {n: row for n, row in rows.items() if n > start and row != rows[start]}
+    header = rows.pop(min(rows))
+    body = {line: row for line, row in rows.items() if row != header}
+    for line, row in reversed(list(body.items())):
+        if len(header) == 1 or any(row[1:]) or not re.match(r"[#*]|[^\W\d_]+:? [^\W\d_]", row[0]):
+            break
+        del body[line]  # A remark under the table.
     for line, row in body.items():
         if any(row[len(header) :]) or any(header[len(row) :]):  # Either way, values may have slipped a column.
             raise InputError(f"{path}, line {line}: {len(row)} cells under a header of {len(header)}")

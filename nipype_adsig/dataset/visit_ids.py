@@ -68,8 +68,11 @@ def _like_visits(parts: Sequence[tuple[str, str]], bare: bool) -> bool:
     return bool(repeated) and len(starting.intersection(repeated)) >= 0.8 * len(repeated)
 
 
-def possible_splits(ids: Sequence[str]) -> list[list[tuple[str, str]]]:
-    """The ways in which a column of ids such as P01_V2, P01_2 or P01b could name visits, the boldest first."""
+def possible_splits(ids: Sequence[str], by_shape: bool = True) -> list[list[tuple[str, str]]]:
+    """The ways in which a column of ids such as P01_V2, P01_2 or P01b could name visits, the boldest first.
+
+    With ``by_shape``, only the ways that give many people a few visits each.
+    """
     splits: list[list[tuple[str, str]]] = []
     parts = [split_id(text) for text in ids]
     for patterns in (_LETTERED, _BARE):
@@ -77,6 +80,6 @@ def possible_splits(ids: Sequence[str]) -> list[list[tuple[str, str]]]:
             _split(person, patterns) if not visit and person == text else (person, visit)
             for text, (person, visit) in zip(ids, parts, strict=True)
         ]
-        if further != parts and _like_visits(further, bare=patterns is _BARE):
+        if further != parts and (not by_shape or _like_visits(further, bare=patterns is _BARE)):
             splits.insert(0, parts := further)
     return splits

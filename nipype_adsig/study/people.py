@@ -17,7 +17,7 @@ from nipype_adsig.learning.tasks import task_targets
 from nipype_adsig.methods.base import Experiment, channel_column
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.extraction import SECONDS
-from nipype_adsig.study.records import Extraction, Member, Plan
+from nipype_adsig.study.records import BATCH, PROTOCOL, Extraction, Member, Plan
 
 SITE = "study site"
 
@@ -53,6 +53,7 @@ def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
         raise InputError("--validation site needs a column of sites: name it with --site-column")
     if settings.match and not {"age", "sex", "education"} & set(columns):
         raise InputError("--match needs an age, sex or education column, and the tables have none")
+    columns |= {name: cells[name] for name in (PROTOCOL, BATCH) if name in cells}  # Where people differ in protocol.
     return pd.DataFrame(columns, index=cells.index)
 
 

@@ -1,5 +1,6 @@
 """The plan of a study on a table of features."""
 
+import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from nipype_adsig.settings import Settings
 from nipype_adsig.study.design import design_experiments
 from nipype_adsig.study.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.plan import finish_plan
+from nipype_adsig.study.provenance import STUDY_FILE
 from nipype_adsig.study.records import Candidate, Exclusion, Plan
 
 DEFAULT_METHODS = ["clinical", "rules"]
@@ -118,6 +120,14 @@ def _forget_unreadable(visits: Sequence[Visit], cells: pd.DataFrame, settings: S
                 visit.cells.pop(name, None)
 
 
+def _sessions(plan: Plan, visits: Sequence[Visit]) -> str:
+    """With a row a person, "first" and "all" are one study, so a finished one keeps the word that it recorded."""
+    if len({visit.participant_id for visit in visits}) == len(visits):
+        with suppress(OSError, ValueError, KeyError):
+            return tomllib.loads((plan.derivatives.group / STUDY_FILE).read_text(encoding="utf-8"))["sessions"]
+    return plan.settings.sessions
+
+
 def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
     """``adsig table``: each person's first labelled row, or all of them, kept in one fold."""
     plan = start_table_plan(file, out_dir, settings)
@@ -138,7 +148,8 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
         raise InputError(f"{file} has no column left to serve as a feature")
     diagnosed = [visit for visit in visits if visit.diagnosis not in (None, EXCLUDE)]
     _refuse_copied_rows(source.name, diagnosed, [measured, columns])
-    chosen = plan.settings.model_copy(update={"columns": columns, "method": settings.method or DEFAULT_METHODS})
+    spelt = {"columns": columns, "method": settings.method or DEFAULT_METHODS, "sessions": _sessions(plan, diagnosed)}
+    chosen = plan.settings.model_copy(update=spelt)
     plan.synthetic = "synthetic" in cells and bool((cells["synthetic"].str.casefold() == "true").any())
     plan.settings, plan.experiments, designed = design_experiments(chosen, [], cells)
     plan.notes += notes + designed

@@ -196,3 +196,85 @@ def test_a_visit_keeps_its_own_age_and_takes_no_value_from_rows_that_differ(tmp_
     scans = dataset(tmp_path, "sub-1_ses-M048_T1w", **tables)
     (visit,) = read_labels(tmp_path, scans, Settings(), tmp_path / "dx.tsv").visits
     assert (visit.cells["age"], "MMSE" in visit.cells) == ("74", False)
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ("OASISID days_to_visit dx\nOAS39001 0 CN\nOAS39001 2400 MCI", {}),
+        ("OASISID days_to_visit dx\nOAS39001 0 CN\nOAS39001 2400 MCI", {"session_column": "days_to_visit"}),
+        ("OASISID Delay dx\nOAS39001 0 CN\nOAS39001 2400 MCI", {"date_column": "Delay"}),
+        ("ID dx\nOAS39001_ClinicalData_d0000 CN\nOAS39001_ClinicalData_d2400 MCI", {}),
+        ("OASISID OASIS_session_label dx\nOAS39001 OAS39001_UDSb4_d0000 CN\nOAS39001 OAS39001_UDSb4_d2400 MCI", {}),
+        ("participant_id session_id dx\nsub-OAS39001 ses-d0030 CN\nsub-OAS39001 ses-d2430 MCI", {}),
+    ],
+)
+def test_visits_counted_in_days_take_the_nearest_diagnosis_within_the_window(tmp_path, table, options):
+    scans = dataset(tmp_path, *(f"sub-OAS39001_ses-d{day}_T1w" for day in ("0030", "2430", "3000")), dx=table)
+    assert [found for _, found in diagnoses(tmp_path, scans, "dx.tsv", **options)] == ["CN", "MCI", None]
+
+
+@pytest.mark.parametrize("table", ["days_to_visit dx\n1 0 CN\n2 0 AD", "diagnosis_bl\n1 CN\n2 AD"])
+def test_a_persons_only_scan_years_later_does_not_take_the_diagnosis_of_day_0(tmp_path, table):
+    scans = dataset(tmp_path, "sub-1_ses-d3000_T1w", "sub-2_ses-M000_T1w", dx=f"subject {table}")
+    assert diagnoses(tmp_path, scans, "dx.tsv") == [("ses-d3000", None), ("ses-M000", "AD")]
+
+
+@pytest.mark.parametrize(
+    ("roster", "entry", "year"),
+    [
+        (413, "sc", "m12"),
+        (2010, "scmri", "m12"),
+        (4213, "v02", "v11"),
+        (4213, "ADNI2_Screening_MRI-New_Pt", "ADNI2_Year_1_Visit"),
+        (6007, "bl", "y1"),
+        (10001, "4_sc", "4_m12"),
+    ],
+)
+def test_each_adni_phase_has_its_own_visit_codes(tmp_path, roster, entry, year):
+    scans = dataset(tmp_path, *(f"sub-ADNI002S{roster:04}_ses-M{month:03}_T1w" for month in (0, 6, 12)))
+    (tmp_path / "dx.csv").write_text(
+        f"RID,VISCODE,DX\n{roster},{entry},CN\n{roster},{year},MCI\n{roster},uns1,AD".replace(
+            "_", " " if "ADNI" in year else "_"
+        )
+    )
+    assert [found for _, found in diagnoses(tmp_path, scans, "dx.csv")] == ["CN", None, "MCI"]
+
+
+def test_baseline_outranks_screening_and_a_later_phase_counts_from_its_own_start(tmp_path):
+    table = "RID VISCODE EXAMDATE DX\n413 sc 04/20/2006 CN\n413 bl 05/19/2006 MCI\n413 v11 05/25/2012 AD"
+    scans = dataset(tmp_path, *(f"sub-ADNI002S0413_ses-M{month:03}_T1w" for month in (0, 12, 72)), dx=table)
+    assert [found for _, found in diagnoses(tmp_path, scans, "dx.tsv")] == ["MCI", None, "AD"]
+
+
+def test_aibls_roster_numbers_dates_and_missing_codes(tmp_path):
+    sessions = "session_id examination_date age\nses-M000 03/25/2007 -4\nses-M018 10/01/2008 71"
+    table = "RID VISCODE DXCURREN PTGENDER\n12 bl 1 -4\n12 m18 2 2\n120 bl 3 1"
+    scans = dataset(
+        tmp_path, "sub-AIBL12_ses-M000_T1w", "sub-AIBL12_ses-M018_T1w", dx=table, **{"sub-AIBL12": sessions}
+    )
+    labelled = read_labels(tmp_path, scans, Settings(label_map=["1=CN", "2=MCI"]), tmp_path / "dx.tsv")
+    assert [(str(v.day), v.diagnosis, v.cells.get("age"), v.cells.get("PTGENDER")) for v in labelled.visits] == [
+        ("2007-03-25", "CN", None, None),
+        ("2008-10-01", "MCI", "71", "2"),
+    ]
+    assert "-4 in age" in labelled.notes[0] and "-4 in PTGENDER" in labelled.notes[1]
+
+
+@pytest.mark.parametrize("spelling", ["sub-P01_ses-{}", "P01_V{}", "P01_visit{}", "P01_{}", "P01_MR{}"])
+def test_a_label_files_ids_may_name_the_visit(tmp_path, spelling):
+    table = f"id dx\n{spelling.format(1)} CN\n{spelling.format(2)} AD"
+    scans = dataset(tmp_path, *(f"sub-P01_ses-0{n}_T1w" for n in (1, 2, 3)), dx=table)
+    assert [found for _, found in diagnoses(tmp_path, scans, "dx.tsv")] == ["CN", "AD", None]
+
+
+@pytest.mark.parametrize("session", ["", "_ses-M000", "_ses-mri"])
+def test_an_id_that_names_the_only_visit_fits_whatever_the_session_is_called(tmp_path, session):
+    scans = dataset(tmp_path, f"sub-OASIS10001{session}_T1w", dx="ID dx\nOAS1_0001_MR1 AD")
+    assert diagnoses(tmp_path, scans, "dx.tsv")[0][1] == "AD"
+
+
+def test_two_folders_that_name_visits_of_one_person_are_refused(tmp_path):
+    table = "participant_id dx\nsub-OAS20001MR1 CN\nsub-OAS20001MR2 CN"
+    with pytest.raises(InputError, match="two visits of one person"):
+        diagnoses(tmp_path, dataset(tmp_path, "sub-OAS20001MR1_T1w", "sub-OAS20001MR2_T1w", participants=table))

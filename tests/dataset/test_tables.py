@@ -20,6 +20,8 @@ SAVED_AS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
     "title": "Memory clinic, 2021\n\n" + CLEAN,
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "remarks": CLEAN + "\nSource: the clinic's files\n* measured twice,,\n",
+    "a failed formula": CLEAN.replace("n/a", "#DIV/0!"),
     "quoted": CLEAN.replace("CN", '"CN"').replace("3.5", '"3,5"').replace("2.25", '"2,25"'),
 }
 
@@ -38,7 +40,9 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, way):
 
 def test_excel(tmp_path):
     rows = [["Cohort", None], ["id", "volume"], [1, 3.5], ["002", None]]
-    pd.DataFrame(rows).to_excel(tmp_path / "table.xlsx", header=False, index=False)
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        for name, content in (("notes", [["About this cohort"]]), ("data", rows)):
+            pd.DataFrame(content).to_excel(book, sheet_name=name, header=False, index=False)
     assert read_table(tmp_path / "table.xlsx", ["id"]).fillna("").to_numpy().tolist() == [["1", "3.5"], ["002", ""]]
 
 
@@ -57,6 +61,18 @@ def test_excel(tmp_path):
 def test_a_bad_table_is_refused_by_name_and_cause(tmp_path, content, name, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         read(tmp_path, content, name)
+
+
+def test_a_header_of_thousands_of_long_names_is_read(tmp_path):
+    names = [f"wavelet_LLH_glcm_feature_{n}" for n in range(5000)]
+    assert read(tmp_path, ",".join(["ID", *names]) + "\na" + ",1" * 5000).columns.tolist() == ["ID", *names]
+
+
+@pytest.mark.parametrize(
+    "cells", [["1,234.5", "12"], ["1.234,5", "12"], ["1 234,5", "12,0"], ["1'234.5", "12"], ["1234.5%", "12 %"]]
+)
+def test_thousands_are_read_where_the_column_shows_its_decimal_mark(cells):
+    assert typed_column(pd.Series(cells, dtype=object), "table").tolist() == [1234.5, 12]
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):

@@ -28,7 +28,12 @@ def pictures(roi, person):
     return nib.load(file).get_fdata().transpose(1, 2, 0)[:, ::-1]
 
 
-def test_people_with_differing_numbers_of_slices_share_one_grid(imported):
+def test_two_visits_are_not_imported_as_two_people(imported):
+    with pytest.raises(InputError, match="p1_ses-1 and p1_ses-2 are two visits of p1"):
+        imported("subject,dx,file\np1_ses-1,AD,a2.png\np1_ses-2,AD,b1.png\n")
+
+
+def test_people_with_differing_numbers_of_slices_share_one_grid(imported, capsys):
     text = "Patient;DX;File;age;z\n01;AD;a10.png;71;1\n2;NC;b1.png;80;1\nsub-01;Dementia;a2.png;71;2\n01;AD;a2.png;;2\n"
     roi = imported(text, pixel_mm=0.5)
     assert [scan.participant_id for scan in find_scans(roi.parent)] == ["sub-01", "sub-2"]
@@ -36,6 +41,7 @@ def test_people_with_differing_numbers_of_slices_share_one_grid(imported):
     assert np.array_equal(pictures(roi, "sub-2"), PIXELS[[2] * 10])
     table = (roi.parent / "participants.tsv").read_text()
     assert table == "participant_id\tdiagnosis\tage\nsub-01\tAD\t71\nsub-2\tNC\t80\n"
+    assert capsys.readouterr().out.endswith("one value a person: z\n")
     labels = nib.load(roi)
     assert labels.header.get_zooms() == (0.5, 1, 0.5) and nib.aff2axcodes(labels.affine) == ("R", "A", "S")
     assert (labels.dataobj[0, 0, 0], labels.dataobj[-1, 0, 0]) == (17, 53)

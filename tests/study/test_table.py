@@ -50,6 +50,13 @@ def test_a_table_study_keeps_people_together_words_its_rules_and_saves_models(tm
     assert table(tmp_path / "new/predictions.tsv")["in_training"].all()
 
 
+def test_a_finished_study_of_all_sessions_is_the_same_study_where_nobody_has_two(tmp_path, adsig):
+    file, out = features(tmp_path / "t.csv", participant_id=range(80)), tmp_path / "out"
+    assert adsig("table", file, out, *QUICK, "--method", "clinical", "--sessions", "all")[0] == 0
+    again = Settings(folds=3, repeats=1, inner_folds=2, method="clinical")
+    assert plan_table(file, out, again).settings.sessions == "all"
+
+
 def test_a_column_that_recodes_the_label_is_refused_by_name(tmp_path, adsig):
     rating = np.arange(40).repeat(2) % 2 * 0.5
     rating[0] = 0.5
