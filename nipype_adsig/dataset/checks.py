@@ -8,7 +8,7 @@ from pathlib import Path
 from nipype_adsig.dataset.pet_history import frame_metadata
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.errors import InputError, UnusableScanError
-from nipype_adsig.imaging.gradients import read_gradients, tensor_volumes
+from nipype_adsig.imaging.gradients import read_gradients
 from nipype_adsig.imaging.images import load_image, read_header
 from nipype_adsig.imaging.pet.timing import check_slices, frame_weights
 
@@ -34,8 +34,7 @@ def _check_image(path: Path, dimensions: tuple[int, ...]) -> tuple[int, ...]:
 def _check_gradients(run: Scan, volumes: int, alone: bool) -> None:
     if missing := [f".{role}" for role in _SMALL_FILES if role not in run.files]:
         raise UnusableScanError("gradients", f"{run.source.name} has no {' or '.join(missing)} file")
-    if alone:  # One of several joined runs need not have a b0 volume, or enough directions, of its own.
-        tensor_volumes(read_gradients(run.files["bval"], run.files["bvec"], volumes))
+    read_gradients(run.files["bval"], run.files["bvec"], volumes, partial=not alone)
 
 
 def _check_file(scan: Scan, part: Scan, role: str) -> None:

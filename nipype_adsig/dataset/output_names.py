@@ -5,41 +5,44 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from nipype_adsig.dataset.ids import People, session_key
+from nipype_adsig.dataset.timepoints import roster_number, timepoint
 
 VisitKey = tuple[str, str]
-_COUNTER = r"(?:mr|tp|v|visit|timepoint|wave|scan|session|ses)"
-_FIRST = re.compile(rf"bl|baseline|sc|scmri|screening|pre|(?:m|y|month|year|d|day)0+|{_COUNTER}?0*[01]")
-_LATER = re.compile(rf"(?:fu|followup|post)\d*|(?:m|y|month|year)\d+|\d+(?:m|mo|y|yr)|{_COUNTER}\d+|\d{{1,2}}")
-_DATED = re.compile(r"(?:d|day)\d+|(?:19|20)\d{6}")
 
 
-def _stage(name: str) -> str | None:
+def _stage(name: str, roster: int | None = None) -> str | None:
     """Whether a name is that of a first visit, a later one or a dated one; None if it need not be a visit's."""
-    plain = re.sub(r"^ses-|[ _-]", "", name.casefold())  # A dot stays, so that a version is no visit.
-    stages = {"first": _FIRST, "later": _LATER, "dated": _DATED}
-    return next((stage for stage, pattern in stages.items() if pattern.fullmatch(plain)), None)
+    if re.search(r"\.|^t[12]$", name.casefold()):  # A version, or a contrast.
+        return None
+    time = timepoint(name, roster)
+    if time.days == 0 or time.number in (0, 1) or time.key == "pre":
+        return "first"
+    if time.later or time.number:
+        return "later"
+    return "dated" if time.days or re.fullmatch(r"(19|20)\d{6}", time.key) else None
 
 
-def _same_visit(name: str, session: str) -> bool:
-    counts = [re.fullmatch(rf"{_COUNTER}?0*(\d+)", session_key(text)) for text in (name, session)]
-    return session_key(name) == session_key(session) or bool(counts[0] and counts[1] and counts[0][1] == counts[1][1])
+def _same_sessions(name: str, own: set[str], roster: int | None) -> list[str]:
+    spelled = [session for session in own if session and session_key(session) == session_key(name)]
+    key = timepoint(name, roster).key if _stage(name) else None
+    return spelled or [session for session in own if timepoint(session, roster).key == key]
 
 
-def _session_named(names: Iterable[str], own: set[str]) -> str | None:
+def _session_named(names: Iterable[str], own: set[str], roster: int | None) -> str | None:
     """Of a person's sessions, the one that these names mean; None if they mean a visit that is not among them."""
+    sole = next(iter(own)) if len(own) == 1 else None
     stage = None
     for name in sorted(names, key=lambda name: _stage(name) is None):
-        for same in (lambda a, b: session_key(a) == session_key(b), _same_visit):
-            if len(found := [session for session in own if session and same(name, session)]) == 1:
-                return found[0]
-        if stage := _stage(name):
+        if len(same := _same_sessions(name, own, roster)) == 1:
+            return same[0]
+        if stage := _stage(name, roster):
             break
-    if stage == "first" and len(firsts := [session for session in own if _stage(session) == "first"]) == 1:
+    if stage == "first" and len(firsts := [session for session in own if _stage(session, roster) == "first"]) == 1:
         return firsts[0]
     if stage is None:
-        return next(iter(own)) if len(own) == 1 else ""
+        return sole or ""
     # A sole session whose name says nothing is taken for the first visit.
-    return next(iter(own)) if stage != "later" and len(own) == 1 and not _stage(next(iter(own))) else None
+    return sole if stage != "later" and not _stage(sole or "", roster) else None
 
 
 class OutputNames:
@@ -81,12 +84,12 @@ class OutputNames:
         if (found := self._person(parts, path)) is None:
             return None
         person, words = found
-        own = self._sessions.get(person, set())
+        own, roster = self._sessions.get(person, set()), roster_number(person)
         if named := re.search(r"(?:^|[/_])(ses-[A-Za-z0-9]+)", "/".join(parts)):
             if own == {""}:  # Clinica names a session even where the dataset has none.
                 return (person, "") if _stage(named[1]) != "later" else None
-            alike = [session for session in own if session_key(session) == session_key(named[1])]
+            alike = _same_sessions(named[1], own, roster)
             return person, alike[0] if len(alike) == 1 else named[1]
         visit_folders = [name for name in folders[1:] if not name.isdigit() or not self._people.find(name, path)]
-        session = _session_named(filter(None, ["_".join(words), *words, *visit_folders]), own or {""})
+        session = _session_named(filter(None, ["_".join(words), *words, *visit_folders]), own or {""}, roster)
         return None if session is None else (person, session)

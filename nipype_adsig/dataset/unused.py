@@ -29,7 +29,7 @@ def _why_passed_over(path: Path, root: Path, peers: Sequence[Scan], filters: dic
         return "--bids-filter-file leaves it out"
     if suffix == "UNIT1" and peers:
         return "its session has a T1w image, which is preferred"
-    return {"pet": "it is not of the chosen tracer", "dwi": "it is not of the chosen protocol"}.get(
+    return {"pet": "it is not of the chosen tracer", "dwi": "it goes into no fit and corrects none"}.get(
         modality, "the options leave it out"
     )
 

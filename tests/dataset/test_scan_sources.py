@@ -174,6 +174,7 @@ def test_impossible_frame_times_are_found_from_the_header(tmp_path, starts, leng
         ("002_S_4214_m12_fs7", ["M000", "M012"], "M012"),
         ("002_S_4214_bl", ["M000", "M012"], "M000"),
         ("002_S_4214_sc", ["M000", "M012"], "M000"),
+        ("002_S_4214_v11", ["M000", "M012"], "M012"),
         ("002_S_4214_bl", ["01", "02"], "01"),
         ("002_S_4214_tp2", ["01", "02"], "02"),
         ("002_S_4214_bl", [""], ""),
@@ -186,6 +187,7 @@ def test_impossible_frame_times_are_found_from_the_header(tmp_path, starts, leng
         (f"{ADNI}_ses-M12", ["M000", "M012"], "M012"),
         ("4214_m12", ["M000", "M012"], "M012"),
         ("4214_S_9999", ["M000"], None),
+        ("002_S_4214_I12345", ["M000"], "M000"),
         ("42_14", ["M000"], None),
     ],
 )
