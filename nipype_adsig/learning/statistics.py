@@ -1,35 +1,43 @@
-"""Significance tests that allow for how cross-validated scores were made."""
+"""Intervals and significance tests that allow for how cross-validated scores were made."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
+
+_Z = float(special.ndtri(0.975))
 
 
-def corrected_t_test(differences: ArrayLike, test_to_train: float) -> dict[str, float]:
-    """Nadeau and Bengio's test of per-fold score differences, whose training sets overlap."""
-    values = np.asarray(differences, dtype=float)
-    values = values[np.isfinite(values)]
-    if len(values) < 2:
-        return dict.fromkeys(("difference", "low", "high", "p"), np.nan)
-    mean, freedom = float(values.mean()), len(values) - 1
-    error = max(float(np.sqrt((1 / len(values) + test_to_train) * values.var(ddof=1))), 1e-12)
-    margin = float(stats.t.ppf(0.975, freedom)) * error
-    p = float(2 * stats.t.sf(abs(mean) / error, freedom))
-    return {"difference": mean, "low": mean - margin, "high": mean + margin, "p": p}
+def wilson_interval(share: float, trials: float) -> tuple[float, float]:
+    """Wilson's 95% interval, which stays within 0 and 1 and has a width even at either end.
+
+    >>> [round(end, 2) for end in wilson_interval(1.0, 10)]
+    [0.72, 1.0]
+    """
+    k = _Z**2 / trials
+    centre, margin = (share + k / 2) / (1 + k), np.sqrt(k * share * (1 - share) + k**2 / 4) / (1 + k)
+    return float(np.clip(centre - margin, 0, share)), float(np.clip(centre + margin, share, 1))
+
+
+def t_test(difference: float, error: float, freedom: float = np.inf) -> dict[str, float]:
+    """Of a difference between two scores, with its 95% interval; by default against the normal distribution."""
+    margin = special.stdtrit(freedom, 0.975) * error
+    low, high = np.clip([difference - margin, difference + margin], -1, 1).tolist()
+    p = float(2 * special.stdtr(freedom, -abs(difference) / error))
+    return {"difference": float(difference), "low": low, "high": high, "p": p}
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
-    """Holm's adjustment for several comparisons.
+    """Holm's adjustment for several comparisons; one that could not be made does not count.
 
     >>> holm([0.01, 0.04, 0.03]).round(2).tolist()
     [0.03, 0.06, 0.06]
     """
     p = np.asarray(p_values, dtype=float)
-    order = np.argsort(p)
-    adjusted = np.empty_like(p)
-    adjusted[order] = np.maximum.accumulate(p[order] * (len(p) - np.arange(len(p))))
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    adjusted = np.full_like(p, np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
 
 

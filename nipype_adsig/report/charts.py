@@ -23,14 +23,17 @@ def line_styles(methods: Sequence[str], baselines: Sequence[str]) -> Styles:
     return {name: {"color": colour, "linestyle": dash} for name, (colour, dash) in styles.items()}
 
 
-def _mean_roc(run: pd.DataFrame, classes: Sequence[str]) -> np.ndarray | None:
-    """Averaged over folds, as the AUC is; with three classes, over each against the rest too."""
+def pooled_roc(run: pd.DataFrame, classes: Sequence[str]) -> np.ndarray | None:
+    """Of each repeat's pooled predictions, averaged over repeats; with three classes, over each against the rest too.
+
+    A fold alone is so small that its curve is a staircase. So is one random split, and those are all pooled.
+    """
     curves = []
-    for _, fold in run.groupby(["repeat", "fold"]):
+    for pool in [run] if run["fold"].nunique() == 1 else [repeat for _, repeat in run.groupby("repeat")]:
         for name in classes[1:] if len(classes) == 2 else classes:
-            member = (fold["truth"] == name).to_numpy()
+            member = (pool["truth"] == name).to_numpy()
             if 0 < member.sum() < len(member):
-                curves.append(np.interp(_FALSE_POSITIVE_RATES, *roc_curve(member, fold[f"p_{name}"].to_numpy())[:2]))
+                curves.append(np.interp(_FALSE_POSITIVE_RATES, *roc_curve(member, pool[f"p_{name}"].to_numpy())[:2]))
     return np.mean(curves, axis=0) if curves else None
 
 
@@ -45,7 +48,7 @@ def task_chart(
         style = styles[row["experiment"]]
         scores.plot([row["auc_low"], row["auc_high"]], [line, line], **style)
         scores.plot(row["auc"], line, "o", color=style["color"])
-        if (curve := _mean_roc(runs[row["experiment"]], classes)) is not None:
+        if (curve := pooled_roc(runs[row["experiment"]], classes)) is not None:
             roc.plot([0, *_FALSE_POSITIVE_RATES], [0, *curve], linewidth=1.4, **style)
     scores.axvline(0.5, color="0.85", zorder=0)
     scores.set_yticks(range(len(metrics)), metrics["experiment"], fontsize=9)

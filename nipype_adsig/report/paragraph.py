@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nipype_adsig import __version__
-from nipype_adsig.learning.metrics import RESAMPLES
+from nipype_adsig.learning.comparison import SMALL_CLASS
 from nipype_adsig.study.records import Cohort
 
 REFERENCES = {
@@ -23,6 +23,12 @@ REFERENCES = {
     "combat": "Johnson WE, Li C, Rabinovic A. Adjusting batch effects in microarray expression data using empirical "
     "Bayes methods. Biostatistics 2007;8:118.",
     "nadeau": "Nadeau C, Bengio Y. Inference for the generalization error. Mach Learn 2003;52:239.",
+    "wilson": "Wilson EB. Probable inference, the law of succession, and statistical inference. "
+    "J Am Stat Assoc 1927;22:209.",
+    "hanley": "Hanley JA, McNeil BJ. A method of comparing the areas under receiver operating characteristic curves "
+    "derived from the same cases. Radiology 1983;148:839.",
+    "delong": "DeLong ER, DeLong DM, Clarke-Pearson DL. Comparing the areas under two or more correlated receiver "
+    "operating characteristic curves: a nonparametric approach. Biometrics 1988;44:837.",
 }
 
 
@@ -65,6 +71,11 @@ def _validation(cohort: Cohort) -> Iterator[str]:
         yield f"Linear effects of {', '.join(settings.covariates)} were regressed out of the features."
     if settings.harmonize:
         yield f"Features were harmonised by {settings.harmonize} with ComBat [@combat], without diagnoses."
+    if cohort.batch_traits:
+        yield (
+            f"The scans differed in protocol ({', '.join(cohort.batch_traits)}), so their features were harmonised "
+            "across protocols with ComBat [@combat], without diagnoses."
+        )
     scheme = {
         "k-fold": f"stratified {settings.folds}-fold cross-validation (repeats: {repeats})",
         "site": "leave-one-site-out validation",
@@ -72,13 +83,26 @@ def _validation(cohort: Cohort) -> Iterator[str]:
     }[settings.validation]
     yield (
         f"Scores are means over the outer folds of {scheme}, split by person with seed {settings.seed}. Everything "
-        f"learned from the cohort was fitted on training people alone, with classes weighted equally and settings "
-        f"chosen by AUC in {settings.inner_folds} inner folds, using scikit-learn [@sklearn]. The 95% intervals "
-        f"come from {RESAMPLES} resamples of people within their class. Methods were compared with the baselines "
-        "by the corrected resampled t-test [@nadeau], with Holm's adjustment."
+        "learned from the cohort was fitted on training people alone, with classes weighted equally; any settings "
+        f"were chosen, and probabilities calibrated, in {settings.inner_folds} inner folds, using scikit-learn "
+        "[@sklearn]. The 95% intervals are Wilson's [@wilson], with the variance corrected for overlapping training "
+        "sets [@nadeau] and not reduced by repeats."
     )
+    compared = len(cohort.experiments) > 1
+    if compared:
+        yield (
+            "AUCs were compared pairwise as correlated areas [@hanley] with the same correction, and p-values were "
+            "adjusted by Holm's method."
+        )
+    if settings.permutations:
+        yield f"The first repeat's AUC was set against {settings.permutations} reruns on shuffled labels."
     if any(member.external for member in cohort.members):
         yield "Models fitted on all the training people were then applied once to the external test set."
+        if compared:
+            yield (
+                "There AUCs were compared by DeLong's test [@delong], referred to Student's t where a class had "
+                f"fewer than {SMALL_CLASS} people."
+            )
 
 
 def methods_paragraph(cohort: Cohort) -> tuple[str, list[str]]:

@@ -1,7 +1,7 @@
 """The study's report."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.report.charts import line_styles, task_chart
 from nipype_adsig.report.pages import render, worst_first
 from nipype_adsig.report.paragraph import methods_paragraph
-from nipype_adsig.report.wording import confound_warnings
+from nipype_adsig.report.wording import confound_warnings, quality_warnings
+from nipype_adsig.study.comparisons import KINDS, pairs
 from nipype_adsig.study.extraction import SECONDS
 from nipype_adsig.study.people import feature_files
 from nipype_adsig.study.records import Cohort
@@ -27,12 +28,24 @@ class StudyTables:
     confounds: pd.DataFrame
     subgroups: pd.DataFrame
     exclusions: pd.DataFrame
+    quality: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def _confusion(run: pd.DataFrame, classes: list[str]) -> list[list[tuple[float, float]]]:
-    """For each true and predicted class, the mean count in a repeat and its share of the row."""
-    counts = pd.crosstab(run["truth"], run["predicted"]).reindex(index=classes, columns=classes, fill_value=0)
-    return [[(n / run["repeat"].nunique(), n / max(row.sum(), 1)) for n in row] for row in counts.to_numpy()]
+def confusion_matrix(run: pd.DataFrame, classes: list[str]) -> list[list[tuple[float, float]]]:
+    """For each true and predicted class, the people and their share of the row.
+
+    Each person counts once, shared among their visits and repeats.
+    """
+    shares = 1 / run.groupby("participant_id")["truth"].transform("size")
+    counts = pd.crosstab(run["truth"], run["predicted"], shares, aggfunc="sum")
+    counts = counts.reindex(index=classes, columns=classes).fillna(0)
+    return [[(n, n / (row.sum() or 1)) for n in row] for row in counts.to_numpy()]
+
+
+def _comparisons(cohort: Cohort, table: pd.DataFrame, task: str) -> dict[str, list[dict[Any, Any]]]:
+    """A task's tests by their kind."""
+    kinds, rows = pairs(cohort), table[table["task"] == task].drop(columns="task").to_dict("records")
+    return {kind: [row for row in rows if kinds[row["experiment"], row["baseline"]] == kind] for kind in KINDS}
 
 
 def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list[dict[str, Any]]:
@@ -43,7 +56,9 @@ def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list
         runs = {name: tables.results.runs[name, task, validation] for name in metrics["experiment"]}
         section = {"task": task, "validation": validation, "classes": classes, "metrics": metrics}
         section["chart"] = task_chart(metrics, runs, classes, styles)
-        section["confusions"] = {name: _confusion(run, classes) for name, run in runs.items()}
+        section["confusions"] = {name: confusion_matrix(run, classes) for name, run in runs.items()}
+        tests = tables.results.comparisons if validation == "cv" else tables.results.external_comparisons
+        section["comparisons"] = _comparisons(cohort, tests, task)
         sections.append(section)
     return sections
 
@@ -86,7 +101,7 @@ def write_study_report(
         tables=tables,
         scores={(r["experiment"], r["task"], r["validation"]): r for r in tables.results.metrics.to_dict("records")},
         baselines=baselines,
-        warnings=confound_warnings(tables.confounds),
+        warnings=confound_warnings(tables.confounds) + quality_warnings(tables.quality),
         sections=_sections(cohort, tables, baselines),
         run_times=_run_times(cohort, tables.results),
         losses=_losses(cohort),

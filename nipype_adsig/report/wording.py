@@ -29,6 +29,12 @@ def interval(row: Mapping[Any, Any], score: str) -> str:
     )
 
 
+def quality_warnings(quality: pd.DataFrame) -> list[str]:
+    rows = quality[quality["differs"].astype(bool)].to_dict("records") if len(quality) else []
+    found = "; ".join(f"{row['modality']} {row['meaning']}, adjusted p {p_value(row['p_holm'])}" for row in rows)
+    return [f"Image quality differs by diagnosis: {found}. A score may reflect quality and not disease."] * bool(rows)
+
+
 def confound_warnings(confounds: pd.DataFrame) -> list[str]:
     return [
         f"{str(variable).capitalize()} alone predicts the label: "

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.learning.evaluation import probability_columns
-from nipype_adsig.learning.metrics import fold_scores, summarize
-from nipype_adsig.learning.statistics import corrected_t_test, holm, permutation_p
+from nipype_adsig.learning.metrics import HeldOut, fold_scores, score_intervals
+from nipype_adsig.learning.statistics import permutation_p
 from nipype_adsig.learning.tasks import task_classes
 from nipype_adsig.learning.voting import majority_vote
+from nipype_adsig.study.comparisons import comparison_table
 from nipype_adsig.study.evaluation_jobs import read_predictions
 from nipype_adsig.study.records import Cohort
+from nipype_adsig.study.task_data import TaskRows
 
 PREDICTION_COLUMNS = [
     "participant_id", "session_id", "experiment", "task", "validation", "repeat", "fold", "truth", "predicted",
@@ -27,6 +29,7 @@ class Results:
     runs: Runs
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
+    external_comparisons: pd.DataFrame
     permutations: pd.DataFrame
 
     def predictions(self) -> pd.DataFrame:
@@ -61,32 +64,25 @@ def _gather(cohort: Cohort, files: Sequence[str]) -> Runs:
     return runs
 
 
-def _metrics(cohort: Cohort, runs: Runs) -> pd.DataFrame:
+def _held_out(cohort: Cohort, runs: Runs) -> dict[tuple[str, str, str], HeldOut]:
+    rows = {task: TaskRows(cohort, task) for task in cohort.tasks}
+    # Random splits leave some people untested, so the predictions do not say how many there were.
+    people = {(task, "cv"): len(set(data.people[data.training])) for task, data in rows.items()}
+    return {
+        (name, task, validation): HeldOut.from_table(run, task_classes(task), people.get((task, validation)))
+        for (name, task, validation), run in runs.items()
+        if validation != "shuffled"
+    }
+
+
+def _metrics(cohort: Cohort, tested: dict[tuple[str, str, str], HeldOut]) -> pd.DataFrame:
     rows = []
-    for (name, task, validation), run in runs.items():
-        if validation != "shuffled":
-            experiment = cohort.experiment(name)
-            row = {"experiment": name, "method": experiment.method, "maps": "+".join(experiment.maps)}
-            row |= {"fusion": experiment.fusion, "task": task, "validation": validation}
-            rows.append(
-                row | summarize(run, task_classes(task), cohort.settings.seed) | {"synthetic": cohort.synthetic}
-            )
+    for (name, task, validation), held_out in tested.items():
+        experiment = cohort.experiment(name)
+        row = {"experiment": name, "method": experiment.method, "maps": "+".join(experiment.maps)}
+        row |= {"fusion": experiment.fusion, "task": task, "validation": validation}
+        rows.append(row | score_intervals(held_out) | {"synthetic": cohort.synthetic})
     return pd.DataFrame(rows)
-
-
-def _comparisons(cohort: Cohort, runs: Runs) -> pd.DataFrame:
-    """Each method's AUC against each baseline's, on the folds that both were tested on."""
-    baselines = [e.name for e in cohort.experiments if cohort.method(e.method).baseline]
-    aucs = {(e, t): fold_scores(run, task_classes(t))["auc"] for (e, t, v), run in runs.items() if v == "cv"}
-    rows = []
-    for (name, task), auc in aucs.items():
-        for baseline in [] if name in baselines else baselines:
-            run = runs[name, task, "cv"]
-            share = 1 / (run["fold"].nunique() if cohort.settings.validation == "site" else cohort.settings.folds)
-            test = corrected_t_test(auc - aucs[baseline, task], share / (1 - share))
-            rows.append({"experiment": name, "baseline": baseline, "task": task} | test)
-    table = pd.DataFrame(rows, columns=["experiment", "baseline", "task", "difference", "low", "high", "p"])
-    return table.assign(p_holm=table.groupby(["task", "baseline"])["p"].transform(holm))
 
 
 def _permutations(runs: Runs) -> pd.DataFrame:
@@ -104,4 +100,9 @@ def _permutations(runs: Runs) -> pd.DataFrame:
 
 def collect_results(cohort: Cohort, files: Sequence[str]) -> Results:
     runs = _gather(cohort, files)
-    return Results(runs, _metrics(cohort, runs), _comparisons(cohort, runs), _permutations(runs))
+    tested = _held_out(cohort, runs)
+    cross_validated, external = (
+        comparison_table(cohort, {key[:2]: held_out for key, held_out in tested.items() if key[2] == validation})
+        for validation in ("cv", "external")
+    )
+    return Results(runs, _metrics(cohort, tested), cross_validated, external, _permutations(runs))

@@ -10,7 +10,7 @@ from nipype_adsig.learning import splits
 from nipype_adsig.learning.evaluation import cross_validate, evaluate
 from nipype_adsig.learning.metrics import fold_scores, summarize
 from nipype_adsig.learning.search import TunedClassifier, inner_splits, named_classifier
-from nipype_adsig.learning.statistics import corrected_t_test, permutation_p
+from nipype_adsig.learning.statistics import holm, permutation_p
 
 CLASSES = ["CN", "MCI", "AD"]
 
@@ -65,7 +65,7 @@ def test_intervals_narrow_with_people_and_not_with_repeats():
         return summary["accuracy_high"] - summary["accuracy_low"]
 
     once = predictions(repeats=1)
-    assert width(pd.concat([once.assign(repeat=r) for r in range(9)])) == pytest.approx(width(once))
+    assert width(pd.concat([once.assign(repeat=r) for r in range(9)])) == pytest.approx(width(once), rel=0.03)
     assert width(predictions(people=540, repeats=1)) < width(once) / 2
 
 
@@ -78,7 +78,6 @@ def test_selecting_among_many_noise_features_scores_at_chance():
     assert 0.45 < np.mean([fold_scores(table, CLASSES[:2])["auc"].mean() for table in tables]) < 0.55
 
 
-def test_corrected_t_test_by_hand():
-    result = corrected_t_test([0.0, 0.1, 0.2], test_to_train=0.5)  # t = 0.1 / sqrt((1/3 + 1/2) * 0.01), 2 degrees
-    assert result["p"] == pytest.approx(1 - np.sqrt(1.2 / 3.2))
+def test_p_values_by_hand():
     assert permutation_p(0.8, [0.5, 0.9, 0.4]) == 0.5
+    assert holm([0.04, np.nan, 0.01]) == pytest.approx([0.04, np.nan, 0.02], nan_ok=True)

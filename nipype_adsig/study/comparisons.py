@@ -1,0 +1,51 @@
+"""The tests between a study's experiments: every pair, each adjusted within its own family."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import pandas as pd
+
+from nipype_adsig.learning.comparison import compare_aucs
+from nipype_adsig.learning.metrics import HeldOut
+from nipype_adsig.learning.statistics import holm
+from nipype_adsig.methods.base import Experiment
+from nipype_adsig.study.records import Plan
+
+AGAINST_BASELINE, ADDED_IMAGES, OTHER_PAIR = KINDS = "baseline", "added images", "other"
+COLUMNS = ["experiment", "baseline", "task", "difference", "low", "high", "p", "p_holm"]
+
+
+def _columns_alone(experiment: Experiment) -> bool:
+    return experiment.method == "clinical" and not experiment.channels
+
+
+def pairs(plan: Plan) -> dict[tuple[str, str], str]:
+    """The kind of question that each pair of experiments answers. The second of a pair is the one to beat."""
+    baselines = [e.name for e in plan.experiments if plan.method(e.method).baseline]
+
+    def kind(first: Experiment, second: Experiment) -> str:
+        if second.name in baselines and first.name not in baselines:
+            return AGAINST_BASELINE
+        same_columns = _columns_alone(second) and set(first.columns) == set(second.columns)
+        return ADDED_IMAGES if same_columns and (first.channels or first.voters) else OTHER_PAIR
+
+    ordered = sorted(plan.experiments, key=lambda e: (e.name in baselines, _columns_alone(e)))
+    return {(first.name, second.name): kind(first, second) for first, second in combinations(ordered, 2)}
+
+
+def _tests(plan: Plan, tested: Mapping[tuple[str, str], HeldOut]) -> Iterator[dict[str, object]]:
+    kinds = pairs(plan)
+    for kind in KINDS:
+        for task in plan.tasks:
+            for name, other in (pair for pair in kinds if kinds[pair] == kind and (pair[0], task) in tested):
+                # A method that trains a network has fewer repeats, and they are the others' first ones.
+                folds = min(len(tested[name, task].aucs), len(tested[other, task].aucs))
+                test = compare_aucs(tested[name, task].first_folds(folds), tested[other, task].first_folds(folds))
+                family = f"{kind}: {other}" if kind == AGAINST_BASELINE else kind
+                yield {"experiment": name, "baseline": other, "task": task, "family": family} | test
+
+
+def comparison_table(plan: Plan, tested: Mapping[tuple[str, str], HeldOut]) -> pd.DataFrame:
+    """Differences in AUC, from the predictions of each (experiment, task) under one validation."""
+    table = pd.DataFrame(list(_tests(plan, tested)), columns=[*COLUMNS, "family"])
+    return table.assign(p_holm=table.groupby(["task", "family"])["p"].transform(holm))[COLUMNS]
