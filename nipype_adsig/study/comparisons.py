@@ -29,8 +29,11 @@ def pairs(plan: Plan) -> dict[tuple[str, str], str]:
         same_columns = _columns_alone(second) and set(first.columns) == set(second.columns)
         return ADDED_IMAGES if same_columns and (first.channels or first.voters) else OTHER_PAIR
 
-    ordered = sorted(plan.experiments, key=lambda e: (e.name in baselines, _columns_alone(e)))
-    return {(first.name, second.name): kind(first, second) for first, second in combinations(ordered, 2)}
+    ordered = (
+        sorted(pair, key=lambda e: (e.name in baselines, _columns_alone(e)))
+        for pair in combinations(plan.experiments, 2)
+    )
+    return {(first.name, second.name): kind(first, second) for first, second in ordered}
 
 
 def _tests(plan: Plan, tested: Mapping[tuple[str, str], HeldOut]) -> Iterator[dict[str, object]]:
