@@ -1,5 +1,7 @@
 """Head motion and eddy currents: one affine matrix a volume, and b-vectors turned to match."""
 
+from collections.abc import Sequence
+
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
@@ -15,7 +17,8 @@ POINTS = 12_000
 def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray) -> np.ndarray:
     """For each volume, the matrix from RAS mm of the first b0 to its own. ``gradients`` are in RAS.
 
-    Weighted volumes are first aligned with each other, since they look alike, then together to the b0.
+    Weighted volumes are first aligned with each other, since they look alike, then together to the b0. One of
+    several runs may lack either kind; without a b0, the matrices start from its first volume.
     """
     grid = Grid.of(series)
     volumes = [smooth(shrink(grid.image(values(series)[..., index]), 2.0), 1.5) for index in range(series.shape[3])]
@@ -29,9 +32,11 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     def align(index: np.intp, basis: np.ndarray, model: Model, step: int = 1) -> None:
         matrices[index] = register_points(volumes[index], points[::step], basis[::step], matrices[index], model)[0]
 
-    b0 = aligned(plain[:1])[0]
+    b0 = aligned(plain[:1] if len(plain) else weighted[:1])[0]
     for index in plain[1:]:
         align(index, b0, "rigid")
+    if not len(weighted):
+        return matrices
     from_b0 = intensity_bins(b0)
     for index in weighted:
         align(index, from_b0, "rigid", step=4)
@@ -42,6 +47,8 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     predicted = _prediction_weights(gradients.bvecs[weighted]) @ found
     for index, prediction in zip(weighted, predicted, strict=True):
         align(index, np.column_stack([found.mean(axis=0), prediction]), "affine")
+    if not len(plain):
+        return matrices
     small = Grid.of(volumes[0])
     average = np.mean([resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in weighted], 0)
     matrices[weighted] = matrices[weighted] @ _align_to_b0(small.image(average), volumes[plain[0]], points)
@@ -80,6 +87,19 @@ def undo_motion(series: nib.Nifti1Image, matrices: np.ndarray) -> None:
 def rotate_bvecs(bvecs: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """Each RAS gradient as the head felt it: turned back by the rotation in its volume's matrix."""
     return np.array([linalg.polar(m[:3, :3])[0].T @ bvec for bvec, m in zip(bvecs, matrices, strict=True)])
+
+
+def motion_measures(runs: Sequence[np.ndarray], points: np.ndarray) -> dict[str, float]:
+    """How far the head moved from one volume of a run to the next, as the root mean square over ``points``.
+
+    Stretch and shear are the eddy currents' and do not count.
+    """
+    centre = points.mean(axis=0)
+    steps: list[float] = []
+    for matrices in runs:
+        places = [apply_affine(m, centre) + (points[:500] - centre) @ linalg.polar(m[:3, :3])[0].T for m in matrices]
+        steps += np.sqrt(np.mean(np.sum(np.diff(places, axis=0) ** 2, axis=2), axis=1)).tolist()
+    return {"motion_mean_mm": round(float(np.mean(steps)), 2), "motion_max_mm": round(max(steps), 2)}
 
 
 def _spread_points(grid: Grid, mask: np.ndarray) -> np.ndarray:
