@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from nipype_adsig.dataset.pet_history import smoothing_left
+from nipype_adsig.dataset.run_headers import polarity_label
 from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.dataset.tracers import tracer_of
 from nipype_adsig.files import StrPath, digest, file_digest, read_json, write_json
 from nipype_adsig.study.records import Context, ScanStatus
 
 # Raise a modality's number when its preprocessing gives other results, so that stored derivatives are redone.
-PREPROCESSING_VERSIONS = {"T1w": 1, "dwi": 1, "pet": 1}
+PREPROCESSING_VERSIONS = {"T1w": 2, "dwi": 2, "pet": 2}
 # A file changed this recently could change again without its dates moving, on a file system with a coarse clock.
 SETTLED_SECONDS = 2
 _UNREADABLE = "absent"
@@ -40,20 +43,34 @@ def _contents(paths: Sequence[StrPath], work_dir: Path) -> list[str]:
     return contents
 
 
+def _settings_used(scan: Scan) -> set[str]:
+    """``join_runs`` is not among them: it shows in the runs that the scan has."""
+    used = {"backend"} | {"T1w": {"head_size"}, "dwi": {"dwi_mask"}}.get(scan.modality, set())
+    used |= {"tensor_fit"} if "dwi" in scan.files else set()
+    if "dwi" in scan.files and "corrected" not in scan.done:
+        used |= {"denoise", "correct_motion", "correct_distortion", "repair_slices"}
+    return used | ({"fwhm", "reference_region"} if "pet" in scan.files else set())
+
+
+def _told_by_names(scan: Scan, fwhm: float) -> list[object]:
+    """What preprocessing reads from the files' names, and not from their contents."""
+    if scan.modality == "pet":
+        return [tracer_of(scan), smoothing_left(scan, fwhm)]
+    return [polarity_label(part) for part in scan.parts] if "dwi" in scan.files else []
+
+
 def scan_fingerprint(context: Context, scan: Scan, t1w: ScanStatus | None) -> str:
     """Of contents and settings, never of paths or dates."""
     settings = context.settings
-    used = {"backend"} | ({"tensor_fit"} if "dwi" in scan.files else set())
-    used |= {"denoise", "correct_motion"} if "dwi" in scan.files and "corrected" not in scan.done else set()
-    used |= {"fwhm", "reference_region"} if "pet" in scan.files else set()
-    paths: list[StrPath] = [*scan.files.values(), *scan.sidecars]
+    paths: list[StrPath] = [path for part in scan.parts for path in (*part.files.values(), *part.sidecars)]
     content = dict(zip(paths, _contents(paths, context.work_dir), strict=True))
     return digest(
         PREPROCESSING_VERSIONS[scan.modality],
-        {role: content[path] for role, path in scan.files.items()},
-        [content[path] for path in scan.sidecars],
+        [{role: content[path] for role, path in part.files.items()} for part in scan.parts],
+        [[content[path] for path in part.sidecars] for part in scan.parts],
+        _told_by_names(scan, settings.fwhm),
         sorted(scan.done),
-        settings.model_dump(include=used),
+        settings.model_dump(include=_settings_used(scan)),
         settings.roi_image and _contents([settings.roi_image], context.work_dir)[0],
         t1w and t1w.fingerprint,
     )

@@ -28,16 +28,16 @@ _FEATURE_COPIES = 8
 
 def _voxels(path: Path) -> int:
     try:
-        return math.prod(nib.load(path).shape)  # type: ignore[attr-defined]
+        # A damaged header can claim any size, and SLURM would refuse the whole run for it.
+        return min(math.prod(nib.load(path).shape), 1000 * path.stat().st_size)  # type: ignore[attr-defined]
     except Exception:  # The job will find the scan unusable, and say why.
         return 0
 
 
 def scan_needs(plan: Plan, scan: Scan, extractions: Sequence[Extraction]) -> Needs:
-    """From the size in the image's header."""
+    """From the size in the header of the image, and of each run joined to it."""
     voxel_bytes, minutes = _BY_VOXEL.get(next(iter(scan.files)), _BY_VOXEL_OTHERWISE)
-    # A damaged header can claim any size, and SLURM would refuse the whole run for it.
-    voxels = min(_voxels(scan.source), 1000 * scan.source.stat().st_size if scan.source.is_file() else 0)
+    voxels = sum(_voxels(run.source) for run in (scan, *scan.joined))
     memory = _LIBRARIES_GB + voxels * voxel_bytes / _GB + (0 if plan.settings.roi_image else _TEMPLATES_GB)
     minutes = (10 + voxels / 1e6 * minutes) * (_FSL_SLOWDOWN if plan.settings.backend == "fsl" else 1)
     # A method that can train a network may also run one to extract its features.

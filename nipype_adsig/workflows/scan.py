@@ -7,9 +7,11 @@ from nipype.interfaces.utility import Merge
 from nipype.pipeline.engine import Node, Workflow
 
 from nipype_adsig.dataset.checks import scan_problems
+from nipype_adsig.dataset.diffusion_runs import tensor_inputs
+from nipype_adsig.dataset.pet_history import frame_metadata, smoothing_left
 from nipype_adsig.dataset.scans import MAP_OF_PARAM, Scan
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.images import read_header
+from nipype_adsig.interfaces.dwi import MergeQuality
 from nipype_adsig.interfaces.given import AdoptMap, AdoptRegions, PlaceSharedRegions
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 from nipype_adsig.settings import Settings
@@ -45,14 +47,17 @@ def _given_maps(scan: Scan) -> Ports:
 
 
 def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
-    raw, metadata = "corrected" not in scan.done, scan.metadata()
+    raw, inputs = "corrected" not in scan.done, tensor_inputs(scan)
     options: dict[str, Any] = {"denoise": raw and settings.denoise, "correct_motion": raw and settings.correct_motion}
-    options |= {"metadata": metadata} if settings.backend == "fsl" else {}
+    if settings.backend == "fsl":
+        options["metadata"] = inputs["metadata"]
+    else:
+        options |= {step: raw and getattr(settings, step) for step in ("correct_distortion", "repair_slices")}
+        options["dwi_mask"] = settings.dwi_mask
     tensor = _factory("init_tensor_wf", settings)(fit=settings.tensor_fit, **options)
-    files = {f"{role}_file": scan.files[role] for role in ("dwi", "bval", "bvec")}
-    tensor.inputs.inputnode.trait_set(metadata=metadata, **files)
+    tensor.inputs.inputnode.trait_set(**inputs)
     maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
-    return maps | _outputs(tensor, "mask")
+    return maps | _outputs(tensor, "mask", *["quality"] * (settings.backend != "fsl"))
 
 
 def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
@@ -60,8 +65,12 @@ def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
 
 
 def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w: Mapping[str, str]) -> Ports:
-    regions = _factory("init_dwi_regions_wf", settings)()
+    regions = _factory("init_dwi_regions_wf", settings)(
+        **({} if settings.backend == "fsl" else {"dwi_mask": settings.dwi_mask})
+    )
     regions.inputs.inputnode.trait_set(**_t1w_inputs(t1w))
+    if "quality" in maps:
+        workflow.connect(*maps["quality"], regions, "inputnode.tensor_quality_file")
     for role in [role for role in ("FA", "MD", "mask") if role in maps]:
         workflow.connect(*maps[role], regions, f"inputnode.{role.lower()}_file")
     return _outputs(regions, "regions", "affine", "quality")
@@ -80,13 +89,9 @@ def _suvr(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
 
     realign, register, normalise = (step not in scan.done for step in ("corrected", "registered", "normalised"))
     t1w = t1w if register else {}
-    # Another tool's average keeps the sidecar of the frames that it was made from.
-    averaged = scan.done and len(read_header(scan.source, (3, 4))[0]) == 3
-    fwhm = 0.0 if "SUVR" in scan.files else settings.fwhm  # Our own output is smooth already.
+    fwhm = smoothing_left(scan, settings.fwhm)
     pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, bool(t1w), realign, register, normalise)
-    pet.inputs.inputnode.trait_set(
-        pet_file=str(scan.source), metadata={} if averaged else scan.metadata(), **_t1w_inputs(t1w)
-    )
+    pet.inputs.inputnode.trait_set(pet_file=str(scan.source), metadata=frame_metadata(scan), **_t1w_inputs(t1w))
     return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures")
 
 
@@ -103,6 +108,15 @@ def _shared_regions(workflow: Workflow, reference: tuple[Any, str], roi_file: st
     place = Node(PlaceSharedRegions(roi_file=roi_file), name="shared_regions")
     workflow.connect(*reference, place, "in_file")
     return {"regions": (place, "regions_file"), "quality": (place, "quality_file")}
+
+
+def _with_tensor_quality(workflow: Workflow, maps: Ports, regions: Ports) -> Ports:
+    if "quality" not in maps:
+        return regions
+    merge = Node(MergeQuality(), name="merge_quality")
+    workflow.connect(*regions["quality"], merge, "quality_file")
+    workflow.connect(*maps["quality"], merge, "tensor_quality_file")
+    return regions | {"quality": (merge, "quality_file")}
 
 
 def _measures(workflow: Workflow, ports: Ports, maps: list[str]) -> Ports:
@@ -123,13 +137,14 @@ def _wire(workflow: Workflow, scan: Scan, settings: Settings, t1w: Mapping[str, 
         return _anatomy(scan, settings)
     ports = _fitted_maps(scan, settings) if "dwi" in scan.files else _given_maps(scan)
     if settings.roi_image:
-        ports |= _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), str(settings.roi_image))
+        shared = _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), str(settings.roi_image))
+        ports |= _with_tensor_quality(workflow, ports, shared)
         # The volume of a shared region is everybody's.
         return ports | (_measures(workflow, ports, scan.maps) if scan.modality == "dwi" else {})
     if scan.modality == "dwi" and not {"FA", "MD"} <= set(ports):
         raise UnusableScanError("unreadable", "placing the regions needs both an FA and an MD map")
     if "regions" in scan.files:
-        ports |= _given_regions(workflow, ports, scan)
+        ports |= _with_tensor_quality(workflow, ports, _given_regions(workflow, ports, scan))
     else:
         ports |= _diffusion_regions(workflow, ports, settings, t1w)
     return ports | _measures(workflow, ports, scan.maps)
@@ -140,7 +155,8 @@ def init_scan_wf(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> tupl
 
     ``t1w`` holds the preprocessed files of the session's T1 scan by role, if it has a usable one.
     """
-    if problems := scan_problems(scan):
+    # A broken field map costs the scan its correction and earns it a flag, but does not exclude it.
+    if problems := scan_problems(scan.model_copy(update={"fieldmaps": []})):
         raise problems[0]
     workflow = Workflow("scan_wf")
     ports = _wire(workflow, scan, settings, t1w)
