@@ -45,7 +45,7 @@ def _tests(plan: Plan, tested: Mapping[tuple[str, str], HeldOut]) -> Iterator[di
                 folds = min(len(tested[name, task].aucs), len(tested[other, task].aucs))
                 test = compare_aucs(tested[name, task].first_folds(folds), tested[other, task].first_folds(folds))
                 family = f"{kind}: {other}" if kind == AGAINST_BASELINE else kind
-                yield {"experiment": name, "baseline": other, "task": task, "family": family} | test
+                yield {"experiment": name, "baseline": other, "task": task, "family": family, **test}
 
 
 def comparison_table(plan: Plan, tested: Mapping[tuple[str, str], HeldOut]) -> pd.DataFrame:
