@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
@@ -68,8 +68,21 @@ def number(text: str) -> float | None:
     return read if (read := _read(text, ",")) is not None else _read(text, ".")
 
 
+def plain_numbers(texts: Collection[str]) -> list[float] | None:
+    """The quick way, for a column that holds nothing but digits, signs and points."""
+    if re.search(r"[^-+.\deE]", "".join(texts)):
+        return None
+    try:
+        values = list(map(float, texts))
+    except ValueError:
+        return None
+    return values if all(map(math.isfinite, values)) else None
+
+
 def _numbers(texts: dict[str, str], where: str) -> dict[str, float | None]:
     """One decimal mark must serve the whole column."""
+    if (plain := plain_numbers(texts.values())) is not None:
+        return dict(zip(texts, plain, strict=True))
     points = {text: _read(tidy, ".") for text, tidy in texts.items()}
     with_comma = next((text for text, tidy in texts.items() if "," in tidy and number(tidy) is not None), None)
     if with_comma is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from nipype_adsig.dataset.cells import number, respellings
+from nipype_adsig.dataset.cells import number, plain_numbers, respellings
 from nipype_adsig.dataset.columns import USUAL_NAMES
 from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, parse_label_map, value_key
 from nipype_adsig.dataset.missing import missing_cells, named_missing
@@ -19,6 +19,10 @@ Changes = dict[str, dict[str, str | None]]
 def listed(items: Sequence[str], separator: str = ", ") -> str:
     more = f"{separator}and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
     return separator.join(items[:MOST_LISTED]) + more
+
+
+def _has_words(texts: set[str]) -> bool:
+    return plain_numbers(texts) is None and any(number(text) is None for text in texts)
 
 
 def _limits(texts: set[str]) -> dict[str, str | None]:
@@ -57,7 +61,7 @@ def clean_cells(table: pd.DataFrame, source: str, settings: Settings) -> tuple[p
 
     apply(_missing(columns, labels, settings), "read as missing")
     texts = {name: {cell for cell in cells if isinstance(cell, str)} for name, cells in columns.items()}
-    worded = {name: own for name, own in texts.items() if name not in labels and any(number(t) is None for t in own)}
+    worded = {name: own for name, own in texts.items() if name not in labels and _has_words(own)}
     apply({name: found for name, own in worded.items() if (found := _limits(own))}, "read at the limit")
     spelt = {name: respellings(columns[name]) for name, own in worded.items() if len(own) <= MOST_CATEGORIES}
     apply({name: dict(own) for name, own in spelt.items() if own}, "one category written in two ways, read")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nipype_adsig.dataset.cells import category_key, number, words
+from nipype_adsig.dataset.cells import category_key, number, plain_numbers, words
 from nipype_adsig.dataset.columns import USUAL_NAMES
 from nipype_adsig.dataset.tables import column_key, matching_columns
 
@@ -16,12 +16,13 @@ _SMALL = {-1, -2, -3, -4, -4.4, -5, -6, -7, -8, -9}
 _NINES = {99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 9999.999, 99999, 999999, 9999999, 99999999}
 _LARGE = _NINES | {66, 77, 88, 88.8, 95, 96, 97, 98, 555, 666, 777, 888, 888.8, 995, 996, 997, 998, 7777, 8888, 9998}
 _FAR = _LARGE | {-code for code in _LARGE} | {-100, -1000, -32768}
+_CANDIDATES = _FAR | _SMALL | {0, 7, 8, 9}
 _WORDS = {"missing", "unknown", "unk", "none", "nd", "nk", "na", "x", "notdone", "notavailable", "notapplicable", ""}
 _ALWAYS_MISSING = {"missing", "notavailable"}
 _SIGNED = {
     *("z", "zscore", "zscores", "change", "delta", "\N{GREEK SMALL LETTER DELTA}", "diff", "difference", "slope"),
     *("resid", "residual", "centered", "centred", "standardized", "standardised", "gap", "offset", "asymmetry"),
-    *("decline", "gain", "loss", "days", "delay", "log", "centiloid", "centiloids", "chg", "trend"),
+    *("decline", "gain", "loss", "days", "log", "centiloid", "centiloids", "chg", "trend"),
 }
 _NEVER_NEGATIVE = re.compile(r"vol(ume)?|hippo\w*|amygdala|ventricles?|icv|tiv|etiv|thickness|suvr")
 _NEVER_ZERO = re.compile(r"age|hippo(campus|campal)?|icv|tiv|etiv")
@@ -63,8 +64,7 @@ class _Column:
         for low, high in [] if self.signed else ranges:
             # An age in months has another range, and a mean-centred sex is -1 or 1.
             if (not self.rest.size or low <= np.median(self.rest) <= high) and set(self.counts) != {-1, 1}:
-                codes = _FAR | _SMALL | {7, 8, 9}
-                return {value for value in self.counts if value in codes and not low <= value <= high}
+                return {value for value in self.counts if value in _CANDIDATES and not low <= value <= high}
         return set()
 
     def is_small_code(self, code: float, seen: bool) -> bool:
@@ -82,7 +82,7 @@ class _Column:
     def is_far_code(self, code: float, seen: bool) -> bool:
         """Whether a number such as 999 lies too far from all the others to be one of them."""
         rest, count = self.rest, self.counts[code]
-        if code < 0 and not self.signed and (rest.size >= ENOUGH_VALUES or code <= -999):
+        if code < 0 and not (rest < 0).any() and (code <= -999 or (rest.size >= ENOUGH_VALUES and not self.signed)):
             return True
         if rest.size < ENOUGH_VALUES:
             return False
@@ -91,11 +91,12 @@ class _Column:
         if gap <= 0:
             return False
         usual = abs(code) in _NINES
-        if usual and count >= 3 and count > 3 * np.unique(rest, return_counts=True)[1].max() and gap > spread / 6:
+        piled = usual and count > max(2, 2 * np.unique(rest, return_counts=True)[1].max())
+        if piled and (abs(code) > 100 or code < low or gap > spread / 6):  # A percentile's ceiling is 99.
             return True  # Measurements do not pile up on one value outside the range of the others.
         if 0 < code < low:
             return bool(usual and code < low / 10 and high < 10 * low)
-        if count > 1 or seen:
+        if count > 1 or seen or (usual and abs(code) > 100):
             return bool(gap > spread and abs(code) > 1.5 * max(-low, high))
         return bool((usual or abs(code) > 500) and gap > spread and abs(code) > 2 * max(-low, high))
 
@@ -127,6 +128,9 @@ def missing_cells(columns: Mapping[str, Sequence[object]], given: Sequence[str] 
     for name, cells in columns.items():
         texts = Counter(text for text in cells if isinstance(text, str))
         found[name] = named_missing(name, texts, given)
+        plain = plain_numbers(texts)
+        if plain is not None and _CANDIDATES.isdisjoint(plain):
+            continue
         read = {text: number(text) for text in texts if text not in found[name]}
         values = {text: value for text, value in read.items() if value is not None}
         others = {text: column_key(text) for text in read if text not in values}

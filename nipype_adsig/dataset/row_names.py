@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nipype_adsig.dataset.cells import number, words
+from nipype_adsig.dataset.cells import number, plain_numbers, words
 
 MOST_LEVELS, FEWEST_ROWS = 20, 8
 _ID_WORDS = {"id", "uid", "imageuid", "loniuid", "unnamed", "row", "rownum", "record", "serial", "accession"}
@@ -32,7 +32,8 @@ def numbers_rows(name: str, cells: Sequence[object], people: Sequence[str]) -> b
     """A number for each row, or for each person, whatever its start and step."""
     # A person's number comes again at each visit, which is no tie.
     pairs = dict.fromkeys(pair for pair in zip(people, cells, strict=True) if isinstance(pair[1], str))
-    read = [number(str(text)) for _, text in pairs]
+    texts = [str(text) for _, text in pairs]
+    read = plain_numbers(texts) or [number(text) for text in texts]
     if len(read) < FEWEST_ROWS or None in read:
         return False
     values = np.array(read, float)

@@ -73,6 +73,10 @@ def test_a_code_in_one_column_settles_a_doubtful_one_but_not_a_signed_one():
     assert found == {"volume": {"-1"}, "falls": {"-1"}}
 
 
+def test_a_code_that_piles_up_just_outside_the_range_is_missing():
+    assert codes(size=[v // 2 for v in VOLUMES] + [999] * 5) == {"size": {"999"}}
+
+
 def test_further_codes_are_named_for_all_columns_or_for_one():
     columns = {"a": [*Z, "-4.0", 7], "b": [*Z, -4, 7]}
     assert codes(["-4", "B=7"], **columns) == {"a": {"-4.0"}, "b": {"-4", "7"}}
