@@ -1,6 +1,5 @@
 """From a T1-weighted scan to its brain mask, hippocampus and amygdala."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import nibabel as nib
@@ -15,46 +14,44 @@ from nipype_adsig.imaging.atlas import (
     temporal_atlas,
     temporal_grid,
 )
-from nipype_adsig.imaging.bias import correct_bias
+from nipype_adsig.imaging.bias import pose_and_correct
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import (
     Grid,
     from_ras,
     largest_component,
     resample,
+    resample_mask,
     shrink,
     smooth,
     to_ras,
     values,
 )
+from nipype_adsig.imaging.mp2rage import without_noisy_background
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.quality import Placement, check_pose, check_regions, first_passing
+from nipype_adsig.imaging.quality import Anatomy, check_pose, check_regions
+from nipype_adsig.imaging.t1w.gate import first_usable
+from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
 from nipype_adsig.imaging.templates import load_brain_mask
 
 
-@dataclass(frozen=True)
-class Anatomy(Placement):
-    """A placement, with the bias-corrected scan and its brain mask on the same grid."""
-
-    corrected: nib.Nifti1Image
-    mask: nib.Nifti1Image
-
-
-def preprocess_t1w(t1w: nib.Nifti1Image, unbias: bool = True) -> Anatomy:
+def preprocess_t1w(t1w: nib.Nifti1Image, unbias: bool = True, head_size: HeadSizeFrom = "skull") -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
+    t1w = without_noisy_background(t1w)
     lowest, highest = np.percentile(values(t1w), [1, 99])
     if lowest < -0.2 * abs(highest):
-        raise UnusableScanError("quality", "the intensities are far below zero, so tissues cannot be told apart")
+        reason = "the intensities are far below zero, so tissues cannot be told apart"
+        raise UnusableScanError("quality", reason, images={"T1w": t1w})
     attempt = partial(_attempt, t1w, unbias)
-    return first_passing({"template": partial(attempt, False), "template, wide search": partial(attempt, True)})
+    routes = {"template": partial(attempt, False), "template, wide search": partial(attempt, True)}
+    return first_usable(t1w, routes, head_size)
 
 
 def _attempt(t1w: nib.Nifti1Image, unbias: bool, wide: bool, route: str) -> Anatomy:
     image = to_ras(t1w)
-    affine = find_brain(image, wide)
-    check_pose(image, affine)
-    brain = Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask()))
-    corrected = correct_bias(image, brain) if unbias else image
+    find_pose = partial(find_brain, wide=wide)
+    affine, corrected = pose_and_correct(image, find_pose) if unbias else (find_pose(image), image)
+    check_pose(corrected, affine)
     regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
     mask = _mask_brain(corrected, affine) | (regions > 0)
@@ -109,4 +106,4 @@ def _mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     brain |= ndimage.binary_erosion(expected, iterations=5)
     closed = ndimage.distance_transform_edt(ndimage.distance_transform_edt(~brain, 2.0) <= 8, 2.0) > 6.5
     filled = grid.moved(affine).image(ndimage.binary_fill_holes(closed | brain))
-    return resample(filled, Grid.of(image), mode="constant") > 0.5
+    return resample_mask(filled, Grid.of(image))

@@ -1,5 +1,6 @@
 """Moving values between voxel grids. Every matrix here works on RAS millimetres."""
 
+from itertools import product
 from typing import NamedTuple
 
 import nibabel as nib
@@ -71,6 +72,18 @@ def resample(image: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "gr
     return ndimage.affine_transform(
         values(image), matrix, output_shape=grid.shape, output=np.float32, order=order, mode=mode
     )
+
+
+def resample_mask(mask: nib.Nifti1Image, grid: Grid, order: int = 1) -> np.ndarray:
+    """Where a mask is above a half on ``grid``. Only the box around it is computed, which saves most of the time."""
+    found = np.zeros(grid.shape, bool)
+    for box in ndimage.find_objects((values(mask) > 0).astype(np.uint8)):
+        corners = list(product(*((side.start - 1, side.stop) for side in box)))
+        index = apply_affine(np.linalg.solve(grid.affine, mask.affine), corners)
+        low, high = (np.clip(end, 0, grid.shape).astype(int) for end in (index.min(axis=0), index.max(axis=0) + 1))
+        part = Grid(tuple(high - low), grid.affine @ nib.affines.from_matvec(np.eye(3), low))
+        found[tuple(map(slice, low, high))] = resample(mask, part, order, "constant") > 0.5
+    return found
 
 
 def smooth(image: nib.Nifti1Image, sigma_mm: float) -> nib.Nifti1Image:

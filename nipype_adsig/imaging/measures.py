@@ -34,8 +34,13 @@ def measure_regions(
                 for name, data in on_grid.items():
                     measures[f"{region}_{side}_{name}"] = float(data[inside & tissue].mean(dtype=float))
     if affine is not None:
-        measures["head_size_mm3"] = float(abs(np.linalg.det(affine)) * TEMPLATE_HEAD_MM3)
+        measures["head_size_mm3"] = scaled_head_mm3(affine)
     return measures
+
+
+def scaled_head_mm3(affine: np.ndarray) -> float:
+    """The intracranial volume of the template's head under a matrix, as in Buckner et al. (2004)."""
+    return float(abs(np.linalg.det(affine)) * TEMPLATE_HEAD_MM3)
 
 
 def _on_grid(image: nib.Nifti1Image, regions: nib.Nifti1Image) -> np.ndarray:

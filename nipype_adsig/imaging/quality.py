@@ -1,9 +1,9 @@
 """The quality gate. It sees only the scan, the regions and the affine, not how they were found."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import SupportsFloat, TypeVar
 
 import nibabel as nib
 import numpy as np
@@ -40,6 +40,14 @@ class Placement:
     quality: Quality
 
 
+@dataclass(frozen=True)
+class Anatomy(Placement):
+    """A placement, with the bias-corrected scan and its brain mask on the same grid."""
+
+    corrected: nib.Nifti1Image
+    mask: nib.Nifti1Image
+
+
 Placed = TypeVar("Placed", bound=Placement)
 
 
@@ -61,11 +69,9 @@ def check_regions(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np
     whole, coverage = check_pose(anatomy, affine)
     labels = REGION_LABELS["hippocampus"]
     fine = _detail(anatomy)
-    sides = [_check_side(fine, regions, affine, side, label) for side, label in labels.items()]
-    fits, offsets, shares = zip(*sides, strict=True)
-    symmetry = min(shares) / max(shares)
-    if symmetry < LEAST_SYMMETRY:
-        raise UnusableScanError("quality", f"one hippocampus has only {symmetry:.0%} of the other's volume")
+    sides = {side: _measure_side(fine, regions, affine, label) for side, label in labels.items()}
+    fits, offsets, shares = zip(*sides.values(), strict=True)
+    symmetry = min(shares) / max(shares) if max(shares) else 0.0
     measured = {
         "fit": min(fits),
         "symmetry": symmetry,
@@ -74,21 +80,33 @@ def check_regions(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np
         "offset_mm": max(offsets),
         "volume_share": np.mean(shares),
     }
-    return {"route": route, **{name: round(float(value), 4) for name, value in measured.items()}}
+    quality: Quality = {"route": route, **rounded(measured)}
+    faults = [fault for side, found in sides.items() for fault in _side_faults(side, *found)]
+    if symmetry < LEAST_SYMMETRY:
+        faults.append(f"one hippocampus has only {symmetry:.0%} of the other's volume")
+    if faults:
+        raise UnusableScanError("quality", faults[0], quality, {"regions": regions})
+    return quality
+
+
+def rounded(measures: Mapping[str, SupportsFloat]) -> Quality:
+    return {name: round(float(value), 4) for name, value in measures.items()}
 
 
 def check_pose(anatomy: nib.Nifti1Image, affine: np.ndarray) -> tuple[float, float]:
     """The part of the gate that needs no regions: the whole brain's fit, and the coverage."""
     whole = brain_fit(anatomy, affine)
+    quality = rounded({"brain_fit": whole})
     if whole < LEAST_BRAIN_FIT:
-        raise UnusableScanError("quality", f"no brain was found (fit to the template {whole:.2f})")
+        raise UnusableScanError("quality", f"no brain was found (fit to the template {whole:.2f})", quality)
     coverage = min(_coverage(anatomy, affine, label) for label in REGION_LABELS["hippocampus"].values())
+    quality |= rounded({"coverage": coverage})
     if coverage < LEAST_COVERAGE:
-        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus")
+        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus", quality)
     scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
     if scales.min() < SCALES[0] or scales.max() > SCALES[1]:
         sizes = f"{scales.min():.2f} to {scales.max():.2f}"
-        raise UnusableScanError("quality", f"the brain was matched at {sizes} times the template's size")
+        raise UnusableScanError("quality", f"the brain was matched at {sizes} times the template's size", quality)
     return whole, coverage
 
 
@@ -111,27 +129,29 @@ def _coverage(anatomy: nib.Nifti1Image, affine: np.ndarray, label: int) -> float
     return float(sample(grid.image(seen), atlas_points(label), order=0).mean())
 
 
-def _check_side(
-    fine: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, side: str, label: int
+def _measure_side(
+    fine: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, label: int
 ) -> tuple[float, float, float]:
     """One hippocampus's local fit, its distance from where the anatomy puts it, and its volume share."""
     inside = values(regions) == label
     share = inside.sum() * voxel_mm3(regions) / len(atlas_points(label)) / abs(np.linalg.det(affine))
-    if not VOLUME_SHARES[0] <= share <= VOLUME_SHARES[1]:
-        raise UnusableScanError("quality", f"the {side} hippocampus has {share:.0%} of the expected volume")
-    centre = Grid.of(regions).points(inside).mean(axis=0)
     atlas_centre = atlas_points(label).mean(axis=0)
     points, expected = _surroundings(label)
     local = register_points(fine, points, expected, affine, stiffness=1.0)[0]
     fit = correlation(sample(fine, apply_affine(local, points)), expected)
-    offset = float(np.linalg.norm(centre - apply_affine(local, atlas_centre)))
+    if not share:
+        return fit, 0.0, 0.0
+    centre = Grid.of(regions).points(inside).mean(axis=0)
+    return fit, float(np.linalg.norm(centre - apply_affine(local, atlas_centre))), share
+
+
+def _side_faults(side: str, fit: float, offset: float, share: float) -> Iterator[str]:
+    if not VOLUME_SHARES[0] <= share <= VOLUME_SHARES[1]:
+        yield f"the {side} hippocampus has {share:.0%} of the expected volume"
     if fit < LEAST_FIT:
-        raise UnusableScanError("quality", f"the {side} temporal lobe fits the template poorly ({fit:.2f})")
+        yield f"the {side} temporal lobe fits the template poorly ({fit:.2f})"
     if offset > MOST_OFFSET_MM:
-        raise UnusableScanError(
-            "quality", f"the {side} hippocampus lies {offset:.0f} mm from where the anatomy puts it"
-        )
-    return fit, offset, share
+        yield f"the {side} hippocampus lies {offset:.0f} mm from where the anatomy puts it"
 
 
 @cache

@@ -9,7 +9,11 @@ from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
 
-class PreprocessT1wInputSpec(InputSpec):
+class HeadSizeInputSpec(InputSpec):
+    head_size = traits.Enum("skull", "brain", usedefault=True, desc="what head size is measured on, if the scan has it")
+
+
+class PreprocessT1wInputSpec(HeadSizeInputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
     correct_bias = traits.Bool(True, usedefault=True, desc="turn it off for a scan that is corrected already")
@@ -27,13 +31,10 @@ class PreprocessT1w(Interface):
     output_spec = PreprocessT1wOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
         from nipype_adsig.imaging.anatomy import preprocess_t1w
         from nipype_adsig.imaging.images import load_image, save_image
 
-        with threadpool_limits(1):
-            anatomy = preprocess_t1w(load_image(self.inputs.t1w_file), self.inputs.correct_bias)
+        anatomy = preprocess_t1w(load_image(self.inputs.t1w_file), self.inputs.correct_bias, self.inputs.head_size)
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
             "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),

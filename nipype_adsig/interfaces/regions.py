@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
-from nipype_adsig.files import atomic, write_json
+from nipype_adsig.files import atomic, read_json, write_json
 from nipype_adsig.interfaces.base import InputSpec, Interface
 
 if TYPE_CHECKING:
@@ -41,7 +41,8 @@ class MeasureRegionsInputSpec(InputSpec):
         usedefault=True,
         desc="maps by name, diffusivities in mm2/s; T1w, or no map at all, asks for volumes",
     )
-    affine_file = File(exists=True, desc="matrix from template to scan, for the head size")
+    affine_file = File(exists=True, desc="matrix from template to scan, for the head size by the brain")
+    quality_file = File(exists=True, desc="a T1 scan's quality measures, for the head size by the skull")
 
 
 class MeasureRegionsOutputSpec(TraitedSpec):
@@ -66,6 +67,9 @@ class MeasureRegions(Interface):
             {name: load_image(path) for name, path in inputs.map_files.items()},
             np.loadtxt(inputs.affine_file) if isdefined(inputs.affine_file) else None,
         )
+        quality = read_json(inputs.quality_file) if isdefined(inputs.quality_file) else {}
+        if quality.get("head_size_from") == "skull":
+            measures["head_size_mm3"] = quality["head_size_mm3"]
         return {"measures_file": write_json(folder / "measures.json", measures)}
 
 

@@ -7,8 +7,10 @@ from nipype_adsig.interfaces.anat import PreprocessT1w
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 
 
-def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
+def init_t1w_wf(name: str = "t1w_wf", head_size: str = "skull") -> Workflow:
     """Find and measure the hippocampus and amygdala in one T1-weighted scan.
+
+    ``head_size`` is ``skull``, which falls back on the brain in a stripped scan, or ``brain``.
 
     Inputs
     ------
@@ -22,12 +24,12 @@ def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
     affine_file
         4 x 4 text matrix from MNI152NLin6Asym RAS mm to the scan's.
     quality_file
-        JSON of the route taken and the quality gate's measures.
+        JSON of the route taken, the measures of the placement and the image, and any ``flags``.
     measures_file
         JSON of regional volumes and the head size.
     """
     found = ["t1w_file", "mask_file", "regions_file", "affine_file", "quality_file"]
-    preprocess = Node(PreprocessT1w(), name="preprocess", mem_gb=1)
+    preprocess = Node(PreprocessT1w(head_size=head_size), name="preprocess", mem_gb=1)
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
     inputnode = Node(IdentityInterface(["t1w_file"]), name="inputnode")
@@ -37,7 +39,7 @@ def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
     workflow.connect([
         (inputnode, preprocess, [("t1w_file", "t1w_file")]),
         (preprocess, name_maps, [("t1w_file", "T1w")]),
-        (preprocess, measure, [("regions_file", "regions_file"), ("affine_file", "affine_file")]),
+        (preprocess, measure, [(field, field) for field in ("regions_file", "affine_file", "quality_file")]),
         (name_maps, measure, [("map_files", "map_files")]),
         (preprocess, outputnode, [(field, field) for field in found]),
         (measure, outputnode, [("measures_file", "measures_file")]),

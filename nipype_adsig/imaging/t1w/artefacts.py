@@ -1,0 +1,104 @@
+"""Noise and motion in a bias-corrected T1-weighted scan. ``small`` is the scan at about 2 mm."""
+
+from functools import cache
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy import ndimage, stats
+
+from nipype_adsig.imaging.grids import Grid, resample_mask, smooth, values
+from nipype_adsig.imaging.t1w.rays import template_rays, through_vault
+from nipype_adsig.imaging.t1w.tissues import Levels, grey_points, intensities, small_template, white_points, without_csf
+
+AIR_DEPTHS_MM = np.arange(0.0, 50.0)
+FEWEST_AIR_SAMPLES = 500
+
+
+def measure_noise(image: nib.Nifti1Image, affine: np.ndarray, levels: Levels) -> dict[str, float]:
+    """SNR, CNR, and the coefficient of joint variation (Ganzetti et al. 2016)."""
+    grey, white = (
+        _spread(without_csf(intensities(image, affine, at), min(levels.white, 1.5 * levels.grey)))
+        for at in (grey_points(), white_points(True))
+    )
+    # A drawn or heavily filtered image has no noise, and JSON has no infinity.
+    noise = max(_noise_sd(image, affine), 1e-3 * levels.white)
+    contrast = max(abs(levels.white - levels.grey), 1e-3 * levels.white)
+    return {"snr": levels.white / noise, "cnr": contrast / noise, "cjv": (grey + white) / contrast}
+
+
+def _spread(found: np.ndarray) -> float:
+    return float(stats.median_abs_deviation(found, scale="normal"))
+
+
+def _noise_sd(image: nib.Nifti1Image, affine: np.ndarray) -> float:
+    """In white matter, since air may be blank, and under parallel imaging has other noise than the brain.
+
+    Differences along all three axes at once cancel anatomy (Coupe et al. 2010). They are taken over 2 mm,
+    since interpolation makes neighbouring voxels share their noise.
+    """
+    steps = np.maximum(np.rint(2 / voxel_sizes(image.affine)), 1).astype(int)
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T
+    first = np.rint(apply_affine(np.linalg.solve(image.affine, affine), white_points(True))).astype(int) - steps // 2
+    first = first[np.all((first >= 0) & (first + steps < image.shape), axis=1)]
+    cubes = values(image)[*(first[:, None] + corners * steps).T].T
+    cubes = cubes[(cubes > 0).all(axis=1)]
+    return _spread(cubes @ (-1.0) ** corners.sum(axis=1)) / 8**0.5 if len(cubes) else 0.0
+
+
+def measure_motion(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> dict[str, float]:
+    """``ghosting`` if there is air around the head, and ``ripple`` if the slices are thin enough to show it."""
+    found = {"ghosting": _ghosting(small, affine, white), "ripple": _ripple(small, affine)}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _ghosting(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> float | None:
+    """Signal in the air around the vault beyond its noise floor, as a share of white matter's."""
+    rays, vault = template_rays().moved(affine), through_vault()
+    profiles = rays.profiles(smooth(small, 1.0), AIR_DEPTHS_MM)[vault] / white
+    kept = Grid.of(small).image(ndimage.minimum_filter(values(small) > 0, 3, mode="constant"))
+    recorded = rays.profiles(kept, AIR_DEPTHS_MM)[vault] > 0.5
+    if recorded.sum() < FEWEST_AIR_SAMPLES:
+        return None
+    floor = np.percentile(profiles[recorded], 5)
+    skin = np.where((profiles > min(floor + 0.25, 0.4)) & (AIR_DEPTHS_MM < 32), AIR_DEPTHS_MM, 0).max(axis=1)
+    air = profiles[recorded & (skin[:, None] + 6 < AIR_DEPTHS_MM)]
+    if len(air) < FEWEST_AIR_SAMPLES:
+        return None
+    quiet, loud = np.percentile(air, [10, 90])
+    # MP2RAGE fills the air with noise as bright as tissue. Plain noise varies by about a third from place to place.
+    return None if quiet > 0.35 else float(max(loud - 1.3 * quiet, 0))
+
+
+def _ripple(small: nib.Nifti1Image, affine: np.ndarray) -> float | None:
+    """Fine detail, less noise, in the smoothest hundredth of the brain, over the brain's usual amount of it.
+
+    Motion blurs the anatomy and spreads it over places that should be flat. Atrophy leaves such places:
+    in white matter, or else in the wide ventricles.
+    """
+    sizes = voxel_sizes(small.affine)
+    inside = resample_mask(_inner_brain(), Grid.of(small).moved(np.linalg.inv(affine)), order=0)
+    inside &= values(small) > 0
+    if sizes.max() > 3 or inside.sum() < 10_000:
+        return None
+    crop = ndimage.find_objects(inside.astype(np.uint8))[0]
+    data, inside = values(small)[crop], inside[crop]
+
+    def band(array: np.ndarray) -> np.ndarray:
+        fine = ndimage.gaussian_filter(array, 1.2 / sizes)
+        return fine - ndimage.gaussian_filter(fine, 2.0 / sizes)
+
+    finest = data
+    for axis in range(3):
+        finest = ndimage.correlate1d(finest, np.array([1, -2, 1]) / 6**0.5, axis)
+    detail, noise = (ndimage.gaussian_filter(each**2, 3.0 / sizes)[inside] for each in (band(data), finest))
+    impulse = np.pad(np.ones((1, 1, 1)), 8)
+    smoothest = detail <= np.percentile(detail, 1)
+    left = detail[smoothest].mean() - noise[smoothest].mean() * np.sum(band(impulse) ** 2)
+    return float(np.sqrt(left / np.median(detail))) if left > 0 else 0.0
+
+
+@cache
+def _inner_brain() -> nib.Nifti1Image:
+    template = small_template()
+    return Grid.of(template).image(ndimage.binary_erosion(values(template) > 0, iterations=5))
