@@ -24,7 +24,7 @@ def shows_anatomy(maps: Sequence[str]) -> bool:
     return any(name in maps for name in ("T1w", *DIFFUSIVITIES))
 
 
-def _anatomy(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
+def anatomy_image(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
     if "T1w" in maps:
         return scan.map("T1w")
     diffusivity = scan.map(next(name for name in DIFFUSIVITIES if name in maps))
@@ -40,7 +40,7 @@ def tissue_levels(intensities: np.ndarray) -> np.ndarray:
     return np.sort(KMeans(3, init=start, n_init=1).fit(quantiles).cluster_centers_.ravel())
 
 
-def _tissues(anatomy: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def tissue_shares(anatomy: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The share of each voxel that is grey matter, and that is fluid."""
     return np.array([np.interp(anatomy, levels, [0, 1, 0]), np.interp(anatomy, levels, [1, 0, 0])])
 
@@ -48,8 +48,8 @@ def _tissues(anatomy: np.ndarray, levels: np.ndarray) -> np.ndarray:
 def _volumes(lobe: Lobe, anatomy: np.ndarray, levels: np.ndarray, warps: Sequence[Deformation]) -> list[float]:
     """For each region: its grey matter, the log of the fluid at its rim, and the grey matter around it."""
     # Each alignment, the affine one included, errs in its own way, so their mean is steadier than any.
-    warped = [warp.jacobian * _tissues(warp.pull(anatomy), levels) for warp in warps]
-    grey, fluid = np.mean([_tissues(anatomy, levels), *warped], axis=0)
+    warped = [warp.jacobian * tissue_shares(warp.pull(anatomy), levels) for warp in warps]
+    grey, fluid = np.mean([tissue_shares(anatomy, levels), *warped], axis=0)
     volumes = []
     for probability, distance in (region_prior(name, lobe.spacing) for name in lobe.roi):
         rim = np.log(lobe.mean(fluid, distance <= RIM_MM) + 1e-3)
@@ -67,7 +67,7 @@ def _describe_lobe(
     measured = [volume for name, volume in maps.items() if name != "T1w"]
     if anatomy is not None:
         stiff, supple = (lobe.deformation(reference, anatomy, schedule) for schedule in (STIFF, SUPPLE))
-        found["tissue"] = lobe.pooled(np.moveaxis(_tissues(anatomy, levels), 0, -1), 2, 2)
+        found["tissue"] = lobe.pooled(np.moveaxis(tissue_shares(anatomy, levels), 0, -1), 2, 2)
         found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
         regional += _volumes(lobe, anatomy, levels, (stiff, supple))
         measured = [stiff.pull(volume) for volume in measured]
@@ -89,7 +89,7 @@ def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path |
     """
     spacing = 1.0 if "T1w" in maps else 2.0
     reference = packaged_reference() if reference_file is None else placed_reference(reference_file, scan)
-    anatomy = _anatomy(scan, maps) if shows_anatomy(maps) else None
+    anatomy = anatomy_image(scan, maps) if shows_anatomy(maps) else None
     pose, view = fitted_pose(scan, anatomy, reference), Grid.of(scan.map(maps[0]))
     lobes = [Lobe(pose @ side, view, spacing, tuple(scan.roi)) for side in (np.eye(4), MIRROR)]
     fixed = symmetric(reference, reference, lobes[0].grid)

@@ -67,7 +67,7 @@ class CrossValidate(Interface):
             raise InputError(f"{inputs.task}: a class has {smallest} people, too few for {inputs.folds} folds")
         estimator = features.estimator(**{k: v for k, v in inputs.get_traitsfree().items() if k in _OPTIONS})
         table = cross_validate(estimator, X, y, people, classes, inputs.folds, inputs.repeats, inputs.seed)
-        metrics = pd.DataFrame([{"task": inputs.task} | summarize(table, classes, inputs.seed)])
+        metrics = pd.DataFrame([{"task": inputs.task} | summarize(table, classes)])
         return {
             "predictions_file": write_table(folder / "predictions.tsv", table.drop(columns=["row", "fit_seconds"])),
             "metrics_file": write_table(folder / "metrics.tsv", metrics),

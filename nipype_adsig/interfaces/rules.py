@@ -41,7 +41,9 @@ class MineRules(Interface):
 
         given = self.inputs.get_traitsfree()
         options = {name: given[name] for name in ("id_column", "label_column", "label_map", "columns", "task", "seed")}
-        settings = Settings(method=["rules"], folds=3, method_settings={"rules": given["method_settings"]}, **options)
+        settings = Settings(
+            method=["rules"], folds=3, sessions="all", method_settings={"rules": given["method_settings"]}, **options
+        )
         cohort = assemble_cohort(plan_table(Path(given["table_file"]), folder, settings), [])
         made = Path(fit_model(cohort, "rules", given["task"])[0])
         return {"rules_file": str(next(made.glob("*_rules.tsv"))), "model_file": str(next(made.glob("*.adsig")))}

@@ -1,18 +1,18 @@
 """A committee of classifiers, each of which sees one kind of feature."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.calibration import fit_sharpness
-from nipype_adsig.learning.classifiers import ArrayClassifier, Logistic
-from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.calibration import CalibratedClassifier, fit_sharpness
+from nipype_adsig.learning.classifiers import ArrayClassifier, Grid, Logistic
+from nipype_adsig.learning.confounds import ConfoundRemover, without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.search import inner_splits
 from nipype_adsig.learning.selection import standardisation
@@ -35,14 +35,30 @@ class Member(BaseEstimator):
         self.confounds = confounds
 
     def learn_encoding(self, X: pd.DataFrame) -> np.ndarray:
-        """Fit the steps that see no label, and return the training rows' features."""
-        self.encoder_, self.confounds_ = clone(self.encoder).fit(X), None
-        features = self.encoder_.transform(X)
-        if self.confounds is not None and features.size:
-            self.confounds_ = clone(self.confounds).fit(features, X)
-            features = self.confounds_.transform(features, X)
-        self.mean_, self.scale_ = standardisation(features)
+        """Fit the encoder, which sees no label, and return the training rows' features."""
+        self.encoder_ = clone(self.encoder).fit(X)
+        return self.encoder_.transform(X)
+
+    def _standardised(self, features: np.ndarray, X: pd.DataFrame, train: np.ndarray) -> np.ndarray:
+        self.confounds_, features = without_confounds(self.confounds, features, X, train)
+        self.mean_, self.scale_ = standardisation(features[train])
         return (features - self.mean_) / self.scale_
+
+    def grid_scores(
+        self,
+        classifier: ArrayClassifier,
+        grid: Grid,
+        features: np.ndarray,
+        X: pd.DataFrame,
+        y: np.ndarray,
+        split: Split,
+    ) -> list[np.ndarray]:
+        train, test = split
+        matrix = self._standardised(features, X, train)
+        return classifier.grid_scores(grid, matrix[train], y[train], matrix[test])
+
+    def learn_classes(self, classifier: ArrayClassifier, features: np.ndarray, X: pd.DataFrame, y: np.ndarray) -> None:
+        self.classifier_ = classifier.fit(self._standardised(features, X, np.arange(len(y))), y)
 
     def log_odds(self, X: pd.DataFrame) -> np.ndarray:
         features = self.encoder_.transform(X)
@@ -50,7 +66,7 @@ class Member(BaseEstimator):
         return self.weight_ * self.classifier_.class_scores((features - self.mean_) / self.scale_)
 
 
-class Committee(ClassifierMixin, BaseEstimator):
+class Committee(CalibratedClassifier):
     """Add up the members' calibrated log-odds, and calibrate the sum.
 
     Calibration on the inner folds is all the weighting there is: a member that knows nothing falls silent, and
@@ -97,23 +113,24 @@ class Committee(ClassifierMixin, BaseEstimator):
         if not features:
             raise InputError("the training scans have no part of the regions in common")
         scores = np.empty((len(grid), len(features), len(labels), len(self.classes_)))
-        for number, matrix in enumerate(features.values()):
-            for train, test in splits:
-                scores[:, number, test] = classifier.grid_scores(grid, matrix[train], labels[train], matrix[test])
+        for number, (name, matrix) in enumerate(features.items()):
+            for split in splits:
+                scores[:, number, split[1]] = members[name].grid_scores(classifier, grid, matrix, X, labels, split)
         weights = np.array([[fit_sharpness(member, labels) for member in setting] for setting in scores])
         sums = np.einsum("gm,gmrc->grc", weights, scores)
         aucs = _inner_auc(sums, labels, splits).round(10)
         best = aucs.argmax()
         self.members_ = {name: members[name] for name in features}
         for number, (name, member) in enumerate(self.members_.items()):
-            member.classifier_ = clone(classifier).set_params(**grid[best]).fit(features[name], labels)
+            member.learn_classes(clone(classifier).set_params(**grid[best]), features[name], X, labels)
             member.weight_ = float(weights[best, number])
             member.inner_auc_ = float(_inner_auc(scores[best, number], labels, splits))
-        self.inner_auc_, self.sharpness_ = float(aucs[best]), fit_sharpness(sums[best], labels)
+        self.inner_auc_ = float(aucs[best])
+        self._calibrate(sums[best], labels, X)
         return self
 
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
-        return softmax(self.sharpness_ * sum(member.log_odds(X) for member in self.members_.values()), axis=1)
+    def _covariates(self) -> Sequence[str]:
+        return () if self.confounds is None else self.confounds.covariates
 
-    def predict(self, X: pd.DataFrame) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+    def class_scores(self, X: pd.DataFrame) -> np.ndarray:
+        return np.sum([member.log_odds(X) for member in self.members_.values()], axis=0)

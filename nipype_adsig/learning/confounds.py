@@ -1,11 +1,11 @@
-"""Removing site effects and covariates from features, without ever seeing a diagnosis."""
+"""Removing covariates and site effects: from features without a diagnosis, then from scores within classes."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from nipype_adsig.learning.encoders import Columns
 from nipype_adsig.learning.selection import standardisation
@@ -30,12 +30,23 @@ def _shrunken_site_effects(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shift, np.sqrt(variance)
 
 
+def _limits(values: np.ndarray) -> np.ndarray:
+    """A slope holds only near the values that it came from: ageing at 80 says nothing of a brain of 25."""
+    return np.array([values.min(axis=0) - values.std(axis=0), values.max(axis=0) + values.std(axis=0)])
+
+
 class ConfoundRemover(BaseEstimator):
     """Regress ``covariates`` out of the features, and harmonise them by the ``site`` column with ComBat.
 
     Both are estimated together, from training people alone. A site with fewer than three training rows,
     an unseen site and a missing one get no site correction: they are taken to be like the pooled sites.
+
+    The slopes come from everyone. Slopes from the controls, or from within classes, would keep more of the
+    disease, but their errors line up with the classes' difference in age, and a classifier reads age from them.
     """
+
+    # Older model files have none.
+    limits_: np.ndarray | None = None
 
     def __init__(self, covariates: Sequence[str] = (), site: str | None = None) -> None:
         self.covariates = covariates
@@ -44,7 +55,8 @@ class ConfoundRemover(BaseEstimator):
     def _design(self, table: pd.DataFrame) -> np.ndarray:
         if not self.covariates:
             return np.empty((len(table), 0))
-        return self.encoder_.transform(table) - self.encoder_.fill_
+        values = self.encoder_.transform(table)
+        return (values if self.limits_ is None else values.clip(*self.limits_)) - self.encoder_.fill_
 
     def _membership(self, table: pd.DataFrame) -> np.ndarray:
         if not self.sites_:
@@ -52,24 +64,73 @@ class ConfoundRemover(BaseEstimator):
         said = np.array([str(site).casefold() for site in table[self.site]], object)
         return said[:, None] == np.array([site.casefold() for site in self.sites_], object)
 
-    def fit(self, features: np.ndarray, table: pd.DataFrame) -> Self:
+    def fit(self, features: np.ndarray, table: pd.DataFrame, spared: int = 0) -> Self:
+        """The last ``spared`` features keep their covariates."""
         if self.covariates:
             self.encoder_ = Columns(self.covariates).fit(table)
+            self.limits_ = _limits(self.encoder_.transform(table))
         sizes = table[self.site].dropna().astype(str).value_counts() if self.site else pd.Series(dtype=int)
         self.sites_ = sorted(sizes.index[sizes >= SMALLEST_SITE])
         design, membership = self._design(table), self._membership(table)
         model = np.column_stack([design, membership, ~membership.any(axis=1)])
-        coefficients = np.linalg.lstsq(model, features, rcond=1e-10)[0]
-        self.slopes_ = coefficients[: design.shape[1]]
+        coefficients = np.linalg.pinv(model, rcond=1e-10) @ features
+        self.slopes_ = coefficients[: design.shape[1]] * (np.arange(features.shape[1]) < features.shape[1] - spared)
         self.mean_ = features.mean(axis=0)
         self.scale_ = standardisation(features - model @ coefficients)[1]
-        z = (features - design @ self.slopes_ - self.mean_) / self.scale_
-        effects = [_shrunken_site_effects(z[members]) for members in membership.T]
+        effects = [
+            _shrunken_site_effects((features[members] - design[members] @ self.slopes_ - self.mean_) / self.scale_)
+            for members in membership.T
+        ]
         self.site_shifts_, self.site_scales_ = [e[0] for e in effects], [e[1] for e in effects]
         return self
 
     def transform(self, features: np.ndarray, table: pd.DataFrame) -> np.ndarray:
-        z = (features - self._design(table) @ self.slopes_ - self.mean_) / self.scale_
+        corrected = features - self._design(table) @ self.slopes_
         for site, members in enumerate(self._membership(table).T):
-            z[members] = (z[members] - self.site_shifts_[site]) / self.site_scales_[site]
-        return z * self.scale_ + self.mean_
+            z = (corrected[members] - self.mean_) / self.scale_
+            corrected[members] = (z - self.site_shifts_[site]) / self.site_scales_[site] * self.scale_ + self.mean_
+        return corrected
+
+
+def without_confounds(
+    confounds: ConfoundRemover | None,
+    features: np.ndarray,
+    table: pd.DataFrame,
+    train: np.ndarray | slice = slice(None),
+    spared: int = 0,
+) -> tuple[ConfoundRemover | None, np.ndarray]:
+    """A copy of ``confounds`` fitted on the rows ``train``, and the features of all the rows after it.
+
+    Each inner fold needs its own. Residuals of one regression are tied to each other, so that with many
+    features a held-out person would look unlike the training people of their own age.
+    """
+    if confounds is None:
+        return None, features
+    fitted = clone(confounds).fit(features[train], table.iloc[train], spared)
+    return fitted, fitted.transform(features, table)
+
+
+class ScoreCorrection(BaseEstimator):
+    """Make class scores independent of ``covariates`` among people of one class.
+
+    Where patients are older, slopes from everyone take some of the disease for age, and old people then score
+    too healthy. This gives it back. It is fitted on held-out scores once the classifier is fixed, so it is one
+    slope whose error has no favoured sign, and nothing learns from that error.
+    """
+
+    def __init__(self, covariates: Sequence[str] = ()) -> None:
+        self.covariates = covariates
+
+    def fit(self, scores: np.ndarray, y: np.ndarray, table: pd.DataFrame) -> Self:
+        self.encoder_ = Columns(self.covariates).fit(table)
+        filled, known = self.encoder_.transform(table), pd.DataFrame(self.encoder_.with_gaps(table))
+        within = (known - known.groupby(y).transform("mean")).fillna(0).to_numpy()
+        # One person's worth of doubt keeps the slope small where each class has next to one age.
+        spread = within.T @ within + np.diag(filled.var(axis=0))
+        self.slopes_ = np.linalg.pinv(spread) @ within.T @ scores
+        self.centre_ = np.mean([filled[y == label].mean(axis=0) for label in np.unique(y)], axis=0)
+        self.limits_ = _limits(filled)
+        return self
+
+    def transform(self, scores: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+        return scores - (self.encoder_.transform(table).clip(*self.limits_) - self.centre_) @ self.slopes_

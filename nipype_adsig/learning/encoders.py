@@ -41,10 +41,11 @@ class Columns(TransformerMixin, BaseEstimator):
             for column in self.columns
             if not pd.api.types.is_numeric_dtype(X[column])
         }
-        self.fill_ = pd.DataFrame(self._with_gaps(X)).mean().fillna(0).to_numpy()
+        values = self.with_gaps(X)
+        self.fill_ = np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
         return self
 
-    def _with_gaps(self, X: pd.DataFrame) -> np.ndarray:
+    def with_gaps(self, X: pd.DataFrame) -> np.ndarray:
         blocks = []
         for column in self.columns:
             if column in self.levels_:
@@ -56,7 +57,7 @@ class Columns(TransformerMixin, BaseEstimator):
         return np.hstack(blocks)
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
-        values = self._with_gaps(X)
+        values = self.with_gaps(X)
         return np.where(np.isnan(values), self.fill_, values)
 
     def feature_names(self) -> list[str]:
@@ -85,6 +86,8 @@ class NamedValues(TransformerMixin, BaseEstimator):
     def fit(self, X: pd.DataFrame, y: object = None) -> Self:
         table = self._spread(X)
         self.encoder_ = Columns([str(name) for name in table]).fit(table)
+        # How many features at the end are columns beside images, from which no covariate is taken.
+        self.spared_ = len(Columns(self.columns).fit(X).fill_) if self.regional and self.columns else 0
         return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:

@@ -14,22 +14,23 @@ from sklearn.base import BaseEstimator
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath, atomic
 from nipype_adsig.learning.classifiers import KernelSVM, Logistic
-from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.confounds import ConfoundRemover, ScoreCorrection
 from nipype_adsig.learning.encoders import Channels, Columns
 from nipype_adsig.learning.search import TunedClassifier
 from nipype_adsig.learning.selection import FisherSelector
+from nipype_adsig.learning.stacking import ImagesAndColumns
 from nipype_adsig.learning.trees import BoostedTrees, RandomForest
-from nipype_adsig.learning.vocabulary import BagOfWords
+from nipype_adsig.learning.vocabulary import BagOfWords, Vocabularies
 from nipype_adsig.learning.voting import MajorityVote
 
 FORMAT = "nipype_adsig model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_BYTES = 4 * 2**30
 
 # The names are part of the format: a class may move, but its name and fitted attributes may not change.
 _ESTIMATORS = (
-    BagOfWords, BoostedTrees, Channels, Columns, ConfoundRemover, FisherSelector, KernelSVM, Logistic,
-    MajorityVote, RandomForest, TunedClassifier,
+    BagOfWords, BoostedTrees, Channels, Columns, ConfoundRemover, FisherSelector, ImagesAndColumns, KernelSVM,
+    Logistic, MajorityVote, RandomForest, ScoreCorrection, TunedClassifier, Vocabularies,
 )  # fmt: skip
 
 

@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.calibration import fit_sharpness
+from nipype_adsig.learning.calibration import CalibratedClassifier
 from nipype_adsig.learning.classifiers import ArrayClassifier, KernelSVM, Logistic
-from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.confounds import ConfoundRemover, without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.selection import FisherSelector, best_features, fisher_scores, standardisation
 from nipype_adsig.learning.splits import Split, smallest_class, stratified_folds
@@ -41,12 +40,16 @@ def inner_splits(y: np.ndarray, groups: ArrayLike | None, folds: int, seed: int)
     return stratified_folds(y, people, min(folds, smallest), seed)
 
 
-class TunedClassifier(ClassifierMixin, BaseEstimator):
+def _spared(encoder: BaseEstimator | None) -> int:
+    return getattr(encoder, "spared_", 0)
+
+
+class TunedClassifier(CalibratedClassifier):
     """Encode, remove confounds, select by Fisher score and classify, with settings chosen by inner AUC.
 
-    Encoding and confound removal see no label, so they are fitted once on all the training people and shared
-    by the inner folds. Scaling, selection and the classifier are refitted in each inner fold.
-    Probabilities are calibrated on the inner folds' held-out scores, for equally common classes.
+    Encoding sees no label, so it is fitted once on all the training people and shared by the inner folds.
+    Confound removal, scaling, selection and the classifier are refitted in each inner fold. The inner folds'
+    held-out scores give the last correction for covariates, and probabilities for equally common classes.
 
     Parameters
     ----------
@@ -90,14 +93,21 @@ class TunedClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def _held_out_scores(
-        self, classifier: ArrayClassifier, features: np.ndarray, y: np.ndarray, splits: list[Split]
+        self,
+        classifier: ArrayClassifier,
+        features: np.ndarray,
+        y: np.ndarray,
+        splits: list[Split],
+        table: Any = None,
+        spared: int = 0,
     ) -> np.ndarray:
-        """(keep x grid, rows, classes)."""
+        """(keep x grid, rows, classes). The confounds are read from ``table``; without it, none is removed."""
         grid = list(ParameterGrid(self.grid or {}))
         scores = np.empty((len(self.keep), len(grid), len(y), len(self.classes_)))
         for train, test in splits:
-            mean, scale = standardisation(features[train])
-            scaled, ranking = (features - mean) / scale, fisher_scores(features[train], y[train])
+            clean = features if table is None else without_confounds(self.confounds, features, table, train, spared)[1]
+            mean, scale = standardisation(clean[train])
+            scaled, ranking = (clean - mean) / scale, fisher_scores(clean[train], y[train])
             for i, keep in enumerate(self.keep):
                 kept = scaled[:, best_features(ranking, keep)]
                 scores[i][:, test] = classifier.grid_scores(grid, kept[train], y[train], kept[test])
@@ -113,28 +123,27 @@ class TunedClassifier(ClassifierMixin, BaseEstimator):
         for candidate in self.encoders or [None]:
             encoder = None if candidate is None else clone(candidate).fit(X)
             features = np.asarray(X, dtype=float) if encoder is None else encoder.transform(X)
-            remover = None if self.confounds is None else clone(self.confounds).fit(features, X)
-            features = features if remover is None else remover.transform(features, X)
-            scores = self._held_out_scores(classifier, features, labels, splits)
+            scores = self._held_out_scores(classifier, features, labels, splits, X, _spared(encoder))
             aucs = np.mean([mean_auc(scores[:, test], labels[test]) for _, test in splits], axis=0).round(10)
             if aucs.max() > self.inner_auc_:
-                self.inner_auc_, self.encoder_, self.confounds_ = float(aucs.max()), encoder, remover
+                self.inner_auc_, self.encoder_ = float(aucs.max()), encoder
                 best = features, scores[aucs.argmax()], candidates[int(aucs.argmax())]
         features, held_out, (keep, setting) = best
+        self.confounds_, features = without_confounds(self.confounds, features, X, spared=_spared(self.encoder_))
         self.selector_ = FisherSelector(keep).fit(features, labels)
         self.classifier_ = clone(classifier).set_params(**setting)
         self.classifier_.fit(self.selector_.transform(features), labels)
-        self.sharpness_ = fit_sharpness(held_out, labels)
+        self._calibrate(held_out, labels, X)
         return self
+
+    def _covariates(self) -> Sequence[str]:
+        # A score that draws on spared columns may depend on age through them.
+        return () if self.confounds is None or _spared(self.encoder_) else self.confounds.covariates
 
     def encode(self, X: Any) -> np.ndarray:
         """The features as selection sees them."""
         features = np.asarray(X, dtype=float) if self.encoder_ is None else self.encoder_.transform(X)
         return features if self.confounds_ is None else self.confounds_.transform(features, X)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        scores = self.classifier_.class_scores(self.selector_.transform(self.encode(X)))
-        return softmax(self.sharpness_ * scores, axis=1)
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+    def class_scores(self, X: Any) -> np.ndarray:
+        return self.classifier_.class_scores(self.selector_.transform(self.encode(X)))

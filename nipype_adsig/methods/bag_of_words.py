@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.slices import describe_region
 from nipype_adsig.learning.encoders import Channels
-from nipype_adsig.learning.vocabulary import BagOfWords
+from nipype_adsig.learning.vocabulary import words_encoder
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan
 from nipype_adsig.settings import Settings
 
+VOCABULARIES = 12
 _FUSION_WORDS = {
     "feature": "For feature fusion, the maps of a scan were described at the keypoints of all of them, and the "
     "descriptors were joined end to end before the vocabulary; separate scans joined their histograms.",
@@ -26,6 +27,7 @@ _FUSION_WORDS = {
 class WordsMethod(Method):
     descriptor: ClassVar[str]
     paper_maps: ClassVar = ("FA", "MD", "RD")
+    default_classifier: ClassVar = "logistic"
     references: ClassVar = {
         "zayed": "Zayed N, Eldeep G, Yassine IA. Classification method based on SURF and SIFT features for Alzheimer "
         "diagnosis using diffusion tensor magnetic resonance imaging. Sci Rep 2025. doi:10.1038/s41598-025-92759-2.",
@@ -36,12 +38,29 @@ class WordsMethod(Method):
         "ECCV Workshop on Statistical Learning in Computer Vision 2004.",
     }
 
-    vocabulary_sizes: tuple[Annotated[int, Field(ge=2, le=4000)], ...] = Field((50, 100, 200), min_length=1)
-    keep: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((1.0, 0.5, 0.2), min_length=1)
+    # By default many; but one, as in the paper, where several sizes are to be searched.
+    vocabularies: int | None = Field(None, ge=1, le=64)
+    vocabulary_sizes: tuple[Annotated[int, Field(ge=2, le=4000)], ...] = Field((100,), min_length=1)
+    keep: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((1.0,), min_length=1)
     margin_mm: float = Field(4.0, ge=0, le=30)
 
+    @property
+    def _count(self) -> int:
+        return self.vocabularies or (1 if len(self.vocabulary_sizes) > 1 else VOCABULARIES)
+
+    def resolved(self, settings: Settings) -> Self:
+        return self.model_copy(update={"vocabularies": self._count})
+
+    def _classifying(self, settings: Settings) -> Settings:
+        """A single vocabulary goes with the paper's classifier."""
+        return (
+            settings.model_copy(update={"classifier": settings.classifier or "rbf-svm"})
+            if self._count == 1
+            else settings
+        )
+
     def extraction_settings(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"vocabulary_sizes", "keep"})
+        return self.model_dump(exclude={"vocabularies", "vocabulary_sizes", "keep"})
 
     def fused_channels(self, maps: Sequence[str]) -> tuple[Channel, ...]:
         return by_scan(maps)
@@ -50,8 +69,22 @@ class WordsMethod(Method):
         return describe_region(scan, channel, self.descriptor, **self.extraction_settings())
 
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
-        vocabularies = [BagOfWords(size, random_state=settings.seed) for size in self.vocabulary_sizes]
-        return self.tuned(settings, [Channels(experiment.feature_columns, v) for v in vocabularies], keep=self.keep)
+        bags = [words_encoder(size, self._count, settings.seed) for size in self.vocabulary_sizes]
+        encoders, settings = [Channels(experiment.feature_columns, bag) for bag in bags], self._classifying(settings)
+        return self.tuned(settings, encoders, keep=self.keep, **self.fixed_penalty(settings))
+
+    def _model_words(self, settings: Settings) -> str:
+        sizes, shares = (
+            " or ".join(texts) for texts in (map(str, self.vocabulary_sizes), map("{:.0%}".format, self.keep))
+        )
+        encoding = (
+            f"A k-means vocabulary [@words] of {sizes} words turned each scan into one histogram"
+            if self._count == 1
+            else f"{self._count} k-means vocabularies [@words] of {sizes} words, with soft assignment, each gave a "
+            "histogram, and these were joined"
+        )
+        kept = f", the {shares} of the words with the highest Fisher scores were kept" * (self.keep != (1.0,))
+        return f"{encoding}{kept}, and the classifier was {self.classifier_words(self._classifying(settings))}."
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         maps = ", ".join(dict.fromkeys(name for experiment in experiments for name in experiment.maps))
@@ -59,10 +92,8 @@ class WordsMethod(Method):
         return " ".join([
             f"For {self.name} [@zayed], {self.descriptor.upper()} keypoints [@{self.descriptor}] were found within "
             f"{self.margin_mm:g} mm of the {' and '.join(settings.roi)} on sagittal, coronal and axial slices of "
-            f"{maps}. A k-means vocabulary [@words] turned each scan into one histogram, the words with the "
-            f"highest Fisher scores were kept, and the classifier was {self.classifier_words(settings)}. The inner "
-            f"folds chose the vocabulary size ({', '.join(map(str, self.vocabulary_sizes))}), the share of words "
-            f"kept ({', '.join(f'{share:.0%}' for share in self.keep)}) and the classifier's settings.",
+            f"{maps}.",
+            self._model_words(settings),
             *fusions,
         ])  # fmt: skip
 

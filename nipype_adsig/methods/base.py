@@ -25,11 +25,16 @@ def channel_column(channel: Channel, key: str = "features") -> str:
     return f"{'+'.join(channel)}:{key}"
 
 
+def named_covariates(settings: Settings) -> list[str]:
+    return [name for name in settings.covariates if name.casefold() != "none"]
+
+
 class Experiment(BaseModel, frozen=True):
     """One row of a study's score table.
 
     A channel is maps of one scan that are extracted together. ``columns`` are read from the table of people.
-    An experiment with ``voters`` is their majority vote, and fits nothing itself.
+    An experiment with ``voters`` is their majority vote, and fits nothing itself. One that adds columns to an
+    experiment on images alone has that experiment's name in ``image_only``.
     """
 
     name: str
@@ -39,6 +44,7 @@ class Experiment(BaseModel, frozen=True):
     fusion: str = "none"
     variant: str = ""
     voters: tuple[str, ...] = ()
+    image_only: str = ""
 
     @property
     def maps(self) -> list[str]:
@@ -147,13 +153,20 @@ class Method(Options):
     def tuned(self, settings: Settings, encoders: Sequence[BaseEstimator], **changes: Any) -> TunedClassifier:
         """The study's classifier, confound removal and inner search, behind the method's encoders."""
         chosen = None if self.baseline else settings.classifier
-        adjusted = settings.covariates or settings.harmonize
+        covariates = named_covariates(settings)
         arguments: dict[str, Any] = named_classifier(chosen or self.default_classifier, settings.seed) | {
-            "confounds": ConfoundRemover(settings.covariates, settings.harmonize) if adjusted else None,
+            "confounds": ConfoundRemover(covariates, settings.harmonize) if covariates or settings.harmonize else None,
             "inner_folds": settings.inner_folds,
             "random_state": settings.seed,
         }
         return TunedClassifier(encoders, **arguments | changes)
+
+    def fixed_penalty(self, settings: Settings) -> dict[str, Any]:
+        """Changes for ``tuned``, where the classifier is logistic regression: one strong penalty, set beforehand.
+
+        Searching for it on a hundred people adds more noise than it removes.
+        """
+        return {"grid": {"C": [2.0]}} if (settings.classifier or self.default_classifier) == "logistic" else {}
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         """This method's part of the report's methods paragraph."""

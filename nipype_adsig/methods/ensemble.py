@@ -17,7 +17,7 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.learning.committee import Committee, Member
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.partial import SeenFeatures
-from nipype_adsig.learning.vocabulary import BagOfWords
+from nipype_adsig.learning.vocabulary import words_encoder
 from nipype_adsig.methods.bag_of_words import WordsMethod
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan, channel_column
 from nipype_adsig.settings import Absolute, Settings
@@ -48,6 +48,7 @@ class Ensemble(Method):
 
     reference: Absolute | None = None
     vocabulary_sizes: tuple[Annotated[int, Field(ge=2, le=4000)], ...] = (100,)
+    vocabularies: int = Field(8, ge=1, le=64)
 
     def prepare(self, settings: Settings) -> None:
         if self.reference:
@@ -80,13 +81,13 @@ class Ensemble(Method):
                 columns = [channel_column(channel) if kind == "regional" else channel_column(channel, kind)]
                 if kind == "words":
                     for size in self.vocabulary_sizes:
-                        encoders[f"{name} ({size})"] = Channels(columns, BagOfWords(size, random_state=settings.seed))
+                        encoders[f"{name} ({size})"] = Channels(
+                            columns, words_encoder(size, self.vocabularies, settings.seed)
+                        )
                 else:
                     encoders[name] = Channels(columns, SeenFeatures())
-        study = self.tuned(settings, [])
-        # One strong penalty, fixed beforehand: searching for it on a hundred people adds more noise than it removes.
-        grid = {"C": [2.0]} if settings.classifier in (None, "logistic") else study.grid
-        return Committee(encoders, study.classifier, grid, study.confounds, study.inner_folds, study.random_state)
+        study = self.tuned(settings, [], **self.fixed_penalty(settings))
+        return Committee(encoders, study.classifier, study.grid, study.confounds, study.inner_folds, study.random_state)
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         kinds = {

@@ -11,12 +11,12 @@ from scipy import ndimage, stats
 
 from nipype_adsig.descriptors.slices import patch_at, patch_mm
 from nipype_adsig.learning.selection import fisher_scores
-from nipype_adsig.learning.vocabulary import nearest_words
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training, channel_column
 from nipype_adsig.report.location import density_map, draw_location, save_figure, save_map
 from nipype_adsig.report.pattern import pattern_map
 
 TELLING_WORDS, SHOWN_WORDS, PATCHES = 12, 6, 4
+_CANDIDATES = 3 * TELLING_WORDS
 # Shares of the peak density: from the first, keypoints' patches count; from the second, keypoints are outlined.
 SOME_KEYPOINTS, MANY_KEYPOINTS = 0.1, 0.3
 
@@ -39,24 +39,31 @@ class _Word:
 
 
 def _telling_words(experiment: Experiment, fitted: Any, training: Training) -> list[_Word]:
+    """The best first. Several vocabularies have much the same word, which counts once."""
     X, y = training.X, training.y
     features, ends = fitted.encode(X), (y == 0) | (y == y.max())
     scores = fisher_scores(features[ends], y[ends])
     signs = np.sign(features[y == y.max()].mean(axis=0) - features[y == 0].mean(axis=0))
-    kept = fitted.selector_.selected_
-    best, words = kept[np.argsort(-scores[kept], kind="stable")[:TELLING_WORDS]], []
-    for offset, (channel, bag) in enumerate(zip(experiment.channels, fitted.encoder_.encoders_, strict=True)):
-        scans, places = X[channel_column(channel)], np.vstack(list(X[channel_column(channel, "places")]))
-        nearest = [nearest_words(scan, bag.words_) for scan in scans]
-        owner, word_of = np.repeat(np.arange(len(X)), [len(n) for n in nearest]), np.concatenate(nearest)
-        for feature in best[best // bag.n_words == offset]:
-            number = feature % bag.n_words
-            members = np.vstack([scan[n == number] for scan, n in zip(scans, nearest, strict=True)])
-            distances = np.linalg.norm(members - bag.words_[number], axis=1)
-            where = word_of == number
-            telling = scores[feature], signs[feature], features[:, feature]
-            words.append(_Word(channel, number, *telling, owner[where], places[where], distances))
-    return sorted((word for word in words if word.score > 0), key=lambda word: -word.score)
+    kept, words = fitted.selector_.selected_, list[_Word]()
+    best = kept[np.argsort(-scores[kept], kind="stable")[:_CANDIDATES]]
+    claimed: dict[Channel, set[tuple[int, int]]] = {channel: set() for channel in experiment.channels}
+    for feature in best[scores[best] > 0]:
+        offset, number = divmod(feature, features.shape[1] // len(experiment.channels))
+        channel, bag = experiment.channels[offset], fitted.encoder_.encoders_[offset]
+        members, distances = zip(*(bag.word(scan, number) for scan in X[channel_column(channel)]), strict=True)
+        keypoints = {(row, member) for row, own in enumerate(members) for member in own.tolist()}
+        if len(keypoints - claimed[channel]) <= len(keypoints) / 2:
+            continue
+        claimed[channel] |= keypoints
+        rows = np.repeat(np.arange(len(X)), [len(own) for own in members])
+        places = np.vstack(
+            [found[own] for found, own in zip(X[channel_column(channel, "places")], members, strict=True)]
+        )
+        telling = scores[feature], signs[feature], features[:, feature]
+        words.append(_Word(channel, number, *telling, rows, places, np.concatenate(distances)))
+        if len(words) == TELLING_WORDS:
+            break
+    return words
 
 
 def _draw_patches(figure: Any, words: list[_Word], training: Training) -> None:

@@ -14,6 +14,7 @@ from nipype_adsig.learning.tasks import TASKS, task_classes
 from nipype_adsig.methods.base import Experiment, Method
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.covariates import resolve_covariates
 
 DEFAULT_METHODS = ["sift-bow", "ensemble"]
 _FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
@@ -43,10 +44,28 @@ def _anchored(method: Method, settings: Settings) -> Method:
     return method.model_copy(update=paths)
 
 
+def _with_columns(experiments: list[Experiment], columns: Sequence[str]) -> list[Experiment]:
+    """One method's experiments on images again, with the columns added, unless the method does that itself."""
+    if not columns or any(experiment.columns for experiment in experiments):
+        return []
+    return [
+        Experiment(
+            **dict(plain)
+            | {"name": f"{plain.name}_clinical", "voters": [f"{voter}_clinical" for voter in plain.voters]}
+            | {"columns": columns, "image_only": plain.name}
+        )
+        for plain in experiments
+        if plain.channels
+    ]
+
+
 def design_experiments(
-    settings: Settings, maps_by_visit: Sequence[Collection[str]], cells: pd.DataFrame
+    settings: Settings, maps_by_visit: Sequence[Collection[str]], cells: pd.DataFrame, external: Sequence[bool] = ()
 ) -> tuple[Settings, list[Experiment], list[str]]:
-    """Returns the settings with every method's maps and own settings spelt out, the experiments, and notes."""
+    """Returns the settings with the covariates and each method's maps and settings spelt out, experiments and notes.
+
+    ``cells`` has a row a visit, and ``external`` says which of them are in an external test set.
+    """
     present = set().union(*maps_by_visit)
     own = {name: _anchored(load_method(name, values), settings) for name, values in settings.method_settings.items()}
     experiments: list[Experiment] = []
@@ -58,7 +77,10 @@ def design_experiments(
         method = own[name] = (own.get(name) or load_method(name)).resolved(settings)
         maps = _maps_for(spec, method, settings, present)
         specs.append(f"{name}:{'+'.join(maps)}" if maps else name)
-        experiments += method.experiments(maps, settings)
+        plain = method.experiments(maps, settings)
+        experiments += plain + ([] if method.baseline else _with_columns(plain, settings.columns))
+    if any(experiment.channels and experiment.columns for experiment in experiments) and settings.columns:
+        experiments += own.setdefault("clinical", load_method("clinical")).experiments([], settings)
     # The volume baseline joins only where it costs the study nobody.
     needed = {name for experiment in experiments for name in experiment.maps}
     served = [maps for maps in maps_by_visit if needed <= set(maps)]
@@ -72,7 +94,9 @@ def design_experiments(
         raise InputError("--method demographics needs an age or sex column, and the tables have neither")
     experiments = list({experiment.name: experiment for experiment in experiments}.values())
     used = {name: own[name] for name in dict.fromkeys(experiment.method for experiment in experiments)}
-    notes = [note for method in used.values() if (note := method.prepare(settings))]
+    covariates, notes = resolve_covariates(settings, experiments, cells, external)
+    settings = settings.model_copy(update={"covariates": covariates})
+    notes += [note for method in used.values() if (note := method.prepare(settings))]
     spelt = {name: m.model_dump(mode="json", by_alias=True, exclude_none=True) for name, m in used.items()}
     update = {"method": specs or ["demographics"], "method_settings": spelt}
     return settings.model_copy(update=update), experiments, notes

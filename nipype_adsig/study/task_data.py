@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,15 @@ from nipype_adsig import __version__
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import digest
 from nipype_adsig.learning import splits
+from nipype_adsig.learning.stacking import ImagesAndColumns
 from nipype_adsig.learning.tasks import task_classes, task_targets
-from nipype_adsig.methods.base import Experiment
+from nipype_adsig.methods.base import Exhibit, Experiment, Training
+from nipype_adsig.study.covariates import experiment_covariates
 from nipype_adsig.study.people import SITE, estimator_columns, feature_files, feature_table, people_table
 from nipype_adsig.study.records import Cohort
 
 # Raise it when the evaluator or a shared estimator changes its results, so that cached folds are redone.
-EVALUATOR_VERSION = 1
+EVALUATOR_VERSION = 2
 
 
 class TaskRows:
@@ -63,14 +66,27 @@ class TaskData(TaskRows):
         super().__init__(cohort, task)
         self.experiment = experiment
         self.method = cohort.method(experiment.method)
-        self.columns = self.table[estimator_columns(experiment, cohort.settings)]
+        covariates = experiment_covariates(experiment, cohort.experiments, cohort.settings)
+        self.settings = cohort.settings.model_copy(update={"covariates": covariates})
+        self.columns = self.table[estimator_columns(experiment, self.settings)]
 
     @cached_property
     def X(self) -> pd.DataFrame:
         return feature_table(self.experiment, self.members, self.columns)
 
     def estimator(self) -> BaseEstimator:
-        return self.method.estimator(self.experiment, self.cohort.settings)
+        if not self.experiment.image_only:
+            return self.method.estimator(self.experiment, self.settings)
+        images, columns = self._parts()
+        return ImagesAndColumns(images.estimator(), columns.estimator())
+
+    def _parts(self) -> list["TaskData"]:
+        names = [self.experiment.image_only, "clinical"] if self.experiment.image_only else []
+        return [TaskData(self.cohort, self.task, self.cohort.experiment(name)) for name in names]
+
+    def explain(self, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        """Images with columns hold the very model of the images alone, which is explained there."""
+        return [] if self.experiment.image_only else self.method.explain(self.experiment, fitted, training, stem)
 
     def fingerprint(self) -> str:
         """Of all that a fit depends on. Feature files are named by their own fingerprints."""
@@ -78,7 +94,8 @@ class TaskData(TaskRows):
         features = [[Path(file).name for file in files] for files in feature_files(self.experiment, self.members)]
         return digest(
             (__version__, EVALUATOR_VERSION, self.method.version, self.method.model_dump()),
-            (self.experiment.model_dump(), self.task, self.cohort.settings.model_dump(include=learning)),
+            (self.experiment.model_dump(), self.task, self.settings.model_dump(include=learning)),
             [(m.participant_id, m.session_id, m.diagnosis, m.external) for m in self.members],
             (self.columns.to_dict("list"), features),
+            [part.fingerprint() for part in self._parts()],
         )
