@@ -24,7 +24,7 @@ def shows_anatomy(maps: Sequence[str]) -> bool:
     return any(name in maps for name in ("T1w", *DIFFUSIVITIES))
 
 
-def anatomy_image(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
+def _anatomy(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
     if "T1w" in maps:
         return scan.map("T1w")
     diffusivity = scan.map(next(name for name in DIFFUSIVITIES if name in maps))
@@ -89,7 +89,7 @@ def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path |
     """
     spacing = 1.0 if "T1w" in maps else 2.0
     reference = packaged_reference() if reference_file is None else placed_reference(reference_file, scan)
-    anatomy = anatomy_image(scan, maps) if shows_anatomy(maps) else None
+    anatomy = _anatomy(scan, maps) if shows_anatomy(maps) else None
     pose, view = fitted_pose(scan, anatomy, reference), Grid.of(scan.map(maps[0]))
     lobes = [Lobe(pose @ side, view, spacing, tuple(scan.roi)) for side in (np.eye(4), MIRROR)]
     fixed = symmetric(reference, reference, lobes[0].grid)

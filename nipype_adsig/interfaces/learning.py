@@ -115,7 +115,7 @@ class Classify(Interface):
 
         features, file = FeatureSet.read(self.inputs.features_files), self.inputs.classifier_file
         about, content = read_model(file, lambda about: features.method.estimator_classes)
-        if about.get("recipe", "a study's model") != features.recipe:
+        if "recipe" not in about or not features.suits(about["recipe"]):
             raise InputError(f"{file} was not trained by TrainClassifier on features extracted like these")
         table = predict_rows(content["estimator"], features.X, task_classes(about["task"]))
         table.insert(0, "participant_id", list(self.inputs.participant_ids))

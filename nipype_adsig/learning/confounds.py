@@ -75,6 +75,8 @@ class ConfoundRemover(BaseEstimator):
         model = np.column_stack([design, membership, ~membership.any(axis=1)])
         coefficients = np.linalg.pinv(model, rcond=1e-10) @ features
         self.slopes_ = coefficients[: design.shape[1]] * (np.arange(features.shape[1]) < features.shape[1] - spared)
+        if not self.sites_:
+            return self
         self.mean_ = features.mean(axis=0)
         self.scale_ = standardisation(features - model @ coefficients)[1]
         effects = [

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
+from nipype_adsig.dataset.cells import category_key
+
 
 class Channels(TransformerMixin, BaseEstimator):
     """Join array-valued columns side by side, each flattened or through its own copy of ``encoder``."""
@@ -49,8 +51,8 @@ class Columns(TransformerMixin, BaseEstimator):
         blocks = []
         for column in self.columns:
             if column in self.levels_:
-                said = X[column].astype(object).map(lambda value: str(value).casefold()).to_numpy(object)
-                match = said[:, None] == np.array([level.casefold() for level in self.levels_[column]], object)
+                said = X[column].astype(object).map(lambda value: category_key(str(value))).to_numpy(object)
+                match = said[:, None] == np.array([category_key(level) for level in self.levels_[column]], object)
                 blocks.append(np.where(match.any(axis=1, keepdims=True), match, np.nan))
             else:
                 blocks.append(X[column].to_numpy(dtype=float, na_value=np.nan)[:, None])

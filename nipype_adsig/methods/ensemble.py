@@ -1,4 +1,4 @@
-"""A committee of complementary descriptions of the medial temporal lobes."""
+"""A committee of complementary descriptions of the medial temporal lobes, and of the brain around them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 from sklearn.base import BaseEstimator
 
+from nipype_adsig.descriptors.brain import describe_brain
 from nipype_adsig.descriptors.keypoints import LENGTHS
 from nipype_adsig.descriptors.morphometry import describe_lobes, shows_anatomy
 from nipype_adsig.descriptors.reference import read_reference
@@ -27,15 +28,17 @@ _MEMBER_WORDS = {
     "gradients": "3D histograms of oriented gradients",
     "tissue": "grey matter and CSF maps",
     "jacobian": "the Jacobian of a local deformable alignment [@greedy]",
+    "brain": "a coarse map of grey matter and CSF in the rest of the brain",
     "values": "the maps' smoothed values",
     "words": "bags of SIFT words [@sift]",
 }
 
 
-def member_kinds(channel: Channel) -> list[str]:
+def member_kinds(channel: Channel, whole_brain: bool = True) -> list[str]:
     """The members that a scan's maps can serve. PET is too smooth for keypoints."""
     anatomy = shows_anatomy(channel)
     served = {"tissue": anatomy, "jacobian": anatomy, "values": "T1w" not in channel, "words": "SUVR" not in channel}
+    served["brain"] = whole_brain and "T1w" in channel
     return [kind for kind in _MEMBER_WORDS if served.get(kind, True)]
 
 
@@ -49,13 +52,14 @@ class Ensemble(Method):
     reference: Absolute | None = None
     vocabulary_sizes: tuple[Annotated[int, Field(ge=2, le=4000)], ...] = (100,)
     vocabularies: int = Field(8, ge=1, le=64)
+    whole_brain: bool = True
 
     def prepare(self, settings: Settings) -> None:
         if self.reference:
             read_reference(self.reference)
 
     def extraction_settings(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"reference"})
+        return self.model_dump(mode="json", include={"reference", "whole_brain"})
 
     def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
         """One, on all the maps: fusing them is what the method does."""
@@ -66,6 +70,8 @@ class Ensemble(Method):
         arrays = describe_lobes(scan, channel, self.reference)
         # The sides' mean is steadier than either, and a few numbers cannot average their own noise away.
         arrays["features"] = np.ma.masked_invalid(arrays.pop("regional")).mean(axis=0).filled(np.nan)
+        if "brain" in member_kinds(channel, self.whole_brain):
+            arrays["brain"] = describe_brain(scan)
         if "words" in member_kinds(channel):
             try:
                 arrays["words"] = describe_region(scan, channel)["features"]
@@ -76,7 +82,7 @@ class Ensemble(Method):
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         encoders = {}
         for channel in experiment.channels:
-            for kind in member_kinds(channel):
+            for kind in member_kinds(channel, self.whole_brain):
                 name = f"{'+'.join(channel)} {kind}"
                 columns = [channel_column(channel) if kind == "regional" else channel_column(channel, kind)]
                 if kind == "words":
@@ -91,14 +97,14 @@ class Ensemble(Method):
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         kinds = {
-            kind for experiment in experiments for channel in experiment.channels for kind in member_kinds(channel)
+            kind for e in experiments for channel in e.channels for kind in member_kinds(channel, self.whole_brain)
         }
         kinds -= set() if self.vocabulary_sizes else {"words"}
         members = "; ".join(words for kind, words in _MEMBER_WORDS.items() if kind in kinds)
         reference = "a reference image given for the study" if self.reference else "the MNI152 template"
         return (
-            f"For the ensemble, each scan's medial temporal lobes were aligned to {reference}, and described around "
-            f"the {' and '.join(settings.roi)} by: {members}. Each description had its own classifier "
+            f"For the ensemble, each scan's medial temporal lobes were aligned to {reference}, and described in and "
+            f"around the {' and '.join(settings.roi)} by: {members}. Each description had its own classifier "
             f"({self.classifier_words(settings)}), and their log-odds, calibrated in the inner folds, were added up."
         )
 

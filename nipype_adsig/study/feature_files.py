@@ -69,6 +69,16 @@ def encode_words(file: StrPath, vocabulary_file: StrPath) -> dict[str, np.ndarra
     return {"features": signature(descriptors, vocabulary["words"]), SHAPED_VOCABULARY: shaped}
 
 
+def _method_of(recipe: dict[str, Any]) -> Method:
+    return load_method(recipe["experiment"]["method"], recipe["settings"])
+
+
+def _extraction(recipe: dict[str, Any]) -> tuple[object, ...]:
+    """What of a recipe shapes the features; settings of the estimator do not."""
+    experiment = Experiment(**recipe["experiment"])
+    return experiment.method, experiment.channels, recipe["roi"], _method_of(recipe).extraction_settings()
+
+
 @dataclass
 class FeatureSet:
     """Several scans' feature files. Those without a recipe hold a plain vector under ``features``."""
@@ -87,11 +97,19 @@ class FeatureSet:
 
     @property
     def method(self) -> Method:
-        return load_method(self.recipe["experiment"]["method"], self.recipe["settings"]) if self.recipe else Method()
+        return _method_of(self.recipe) if self.recipe else Method()
+
+    def suits(self, recipe: dict[str, Any] | None) -> bool:
+        """Whether these features are what a classifier trained on those of ``recipe`` reads."""
+        if not (recipe and self.recipe):
+            return recipe == self.recipe
+        return _extraction(recipe) == _extraction(self.recipe)
 
     def estimator(self, **options: Any) -> BaseEstimator:
         if self.recipe is None:
             return self.method.tuned(Settings(**options), [Channels(["features"])], keep=(1.0, 0.5, 0.2))
+        if not self.method.extraction_settings().keys() <= self.recipe["settings"].keys():
+            raise InputError(f"{self.method.name} now reads more of a scan than these files hold: extract them again")
         settings = Settings(roi=self.recipe["roi"], **options)
         return self.method.estimator(Experiment(**self.recipe["experiment"]), settings)
 

@@ -22,7 +22,7 @@ SMALL = {
     "sphog": {"levels": [1, 2], "keep": [0.3]},
     "pca-mlp": {"components": 5, "hidden": [4], "weight_decays": [0.1]},
     "voxels": {"components": 0.9},
-    "ensemble": {"vocabulary_sizes": [4]},
+    "ensemble": {"vocabulary_sizes": [4], "vocabularies": 2},
 }
 
 
@@ -88,6 +88,7 @@ def made_up(table_of, signal, seed=0):
     """Features of the right shapes for every method, all of which rise with ``signal``."""
     rng = np.random.default_rng(seed)
     shapes = {"features": (2, 9, 20), "gradients": (2, 9), "tissue": (2, 9), "jacobian": (2, 9), "words": (12, 3)}
+    shapes["brain"] = (2, 9)
     return table_of([{key: rng.normal(size=shape) + level for key, shape in shapes.items()} for level in signal])
 
 
