@@ -33,7 +33,7 @@ def numbers_rows(name: str, cells: Sequence[object], people: Sequence[str]) -> b
     # A person's number comes again at each visit, which is no tie.
     pairs = dict.fromkeys(pair for pair in zip(people, cells, strict=True) if isinstance(pair[1], str))
     texts = [str(text) for _, text in pairs]
-    read = plain_numbers(texts) or [number(text) for text in texts]
+    read: Sequence[float | None] = plain_numbers(texts) or [number(text) for text in texts]
     if len(read) < FEWEST_ROWS or None in read:
         return False
     values = np.array(read, float)

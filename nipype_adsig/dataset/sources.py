@@ -102,7 +102,10 @@ def _counts_days(table: pd.DataFrame, column: str | None) -> bool:
 def _could_be_visits(parts: Split, table: pd.DataFrame) -> bool:
     """Rows that differ in sex, or grow younger, or are said to be relatives, are of different people."""
     people, visits = (pd.Series(part, table.index) for part in zip(*parts, strict=True))
-    if any(words(text) & _RELATIVES for text in (*table.columns, *set(people))):
+    # A column such as family_id lists relatives, and family_history does not.
+    listed_as_relatives = any(set() < words(name) - {"id"} <= _RELATIVES for name in table.columns)
+    bare = visits.str.fullmatch(r"\d*|[A-Za-z]").all()
+    if bare and (listed_as_relatives or any(words(person) & _RELATIVES for person in set(people))):
         return False
     repeated = people.duplicated(keep=False)
     table = table[repeated].loc[visits[repeated].str.zfill(12).sort_values(kind="stable").index]

@@ -96,7 +96,18 @@ def people(tmp_path, ids, **columns):
 def test_ids_that_name_visits_are_one_person(tmp_path, spelling):
     visits = ((1, "bl", "a"), (2, "followup", "b"))
     ids = [spelling.format(p=f"{p:04}", v=v, name=name, letter=x) for p in range(1, 6) for v, name, x in visits]
-    assert pd.factorize(pd.Series(people(tmp_path, ids)))[0].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert pd.factorize(pd.Series(people(tmp_path, ids, family_history=1)))[0].tolist() == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+        4,
+        4,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +120,7 @@ def test_ids_that_name_visits_are_one_person(tmp_path, spelling):
         ([f"T{pair}{n}" for pair in range(6) for n in "AB"], {"age": np.arange(70, 76).repeat(2)}),
         ([f"F{pair}_{n}" for pair in range(6) for n in (1, 2)], {"sex": list("MFMMFM" * 2)}),
         ([f"F{pair}_{n}" for pair in range(6) for n in (1, 2)], {"visit": ["bl"] * 12}),
+        ([f"F{pair}_{n}" for pair in range(6) for n in (1, 2)], {"zygosity": "MZ"}),
     ],
 )
 def test_sites_and_families_keep_their_people(tmp_path, ids, columns):
