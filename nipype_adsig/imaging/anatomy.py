@@ -35,22 +35,24 @@ from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
 from nipype_adsig.imaging.templates import load_brain_mask
 
 
-def preprocess_t1w(t1w: nib.Nifti1Image, unbias: bool = True, head_size: HeadSizeFrom = "skull") -> Anatomy:
+def preprocess_t1w(
+    t1w: nib.Nifti1Image, unbias: bool = True, head_size: HeadSizeFrom = "skull", remove_shading: bool = True
+) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
     t1w = without_noisy_background(t1w)
     lowest, highest = np.percentile(values(t1w), [1, 99])
     if lowest < -0.2 * abs(highest):
         reason = "the intensities are far below zero, so tissues cannot be told apart"
         raise UnusableScanError("quality", reason, images={"T1w": t1w})
-    attempt = partial(_attempt, t1w, unbias)
+    attempt = partial(_attempt, t1w, unbias, remove_shading)
     routes = {"template": partial(attempt, False), "template, wide search": partial(attempt, True)}
     return first_usable(t1w, routes, head_size)
 
 
-def _attempt(t1w: nib.Nifti1Image, unbias: bool, wide: bool, route: str) -> Anatomy:
+def _attempt(t1w: nib.Nifti1Image, unbias: bool, remove_shading: bool, wide: bool, route: str) -> Anatomy:
     image = to_ras(t1w)
     find_pose = partial(find_brain, wide=wide)
-    affine, corrected = pose_and_correct(image, find_pose) if unbias else (find_pose(image), image)
+    affine, corrected = pose_and_correct(image, find_pose, remove_shading) if unbias else (find_pose(image), image)
     check_pose(corrected, affine)
     regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)

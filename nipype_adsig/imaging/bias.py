@@ -1,4 +1,4 @@
-"""Bias-field correction: N4 for a mild field, and the trend of white matter for a strong one."""
+"""Bias-field correction: N4 for a mild field, and the trend of white matter for a stronger one."""
 
 from collections.abc import Callable
 
@@ -7,20 +7,25 @@ import numpy as np
 import SimpleITK as sitk
 
 from nipype_adsig.imaging.grids import Grid, resample, shrink, values
-from nipype_adsig.imaging.t1w.shading import is_strong, measure_shading, remove_shading
+from nipype_adsig.imaging.t1w.shading import MILD, STRONG, exceeds, measure_shading, without_shading
 from nipype_adsig.imaging.templates import load_brain_mask
 
 
 def pose_and_correct(
-    image: nib.Nifti1Image, find_pose: Callable[[nib.Nifti1Image], np.ndarray]
+    image: nib.Nifti1Image, find_pose: Callable[[nib.Nifti1Image], np.ndarray], remove_shading: bool = True
 ) -> tuple[np.ndarray, nib.Nifti1Image]:
-    """The matrix from template to scan, and the corrected scan, of a T1-weighted ``image`` in RAS order."""
+    """The matrix from template to scan, and the corrected scan, of a T1-weighted ``image`` in RAS order.
+
+    Without ``remove_shading`` every field is left to N4.
+    """
     affine = find_pose(image)
-    if not is_strong(measure_shading(shrink(image, 2.0), affine)):
+    shading = measure_shading(shrink(image, 2.0), affine) if remove_shading else {}
+    if not exceeds(shading, MILD):
         return affine, correct_bias(image, Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask())))
-    # Under a strong field the pose can be far out: a bright rim makes the scalp look like the brain's edge.
-    affine = find_pose(remove_shading(image, affine))
-    return affine, remove_shading(image, affine)
+    if exceeds(shading, STRONG):
+        # The pose can be far out: a bright rim makes the scalp look like the brain's edge.
+        affine = find_pose(without_shading(shrink(image, 2.0), affine))
+    return affine, without_shading(image, affine)
 
 
 def correct_bias(image: nib.Nifti1Image, brain: nib.Nifti1Image) -> nib.Nifti1Image:

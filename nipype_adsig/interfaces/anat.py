@@ -13,7 +13,11 @@ class HeadSizeInputSpec(InputSpec):
     head_size = traits.Enum("skull", "brain", usedefault=True, desc="what head size is measured on, if the scan has it")
 
 
-class PreprocessT1wInputSpec(HeadSizeInputSpec):
+class ShadingInputSpec(InputSpec):
+    remove_shading = traits.Bool(True, usedefault=True, desc="level white matter where the bias is too strong for N4")
+
+
+class PreprocessT1wInputSpec(HeadSizeInputSpec, ShadingInputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
     correct_bias = traits.Bool(True, usedefault=True, desc="turn it off for a scan that is corrected already")
@@ -34,7 +38,10 @@ class PreprocessT1w(Interface):
         from nipype_adsig.imaging.anatomy import preprocess_t1w
         from nipype_adsig.imaging.images import load_image, save_image
 
-        anatomy = preprocess_t1w(load_image(self.inputs.t1w_file), self.inputs.correct_bias, self.inputs.head_size)
+        inputs = self.inputs
+        anatomy = preprocess_t1w(
+            load_image(inputs.t1w_file), inputs.correct_bias, inputs.head_size, inputs.remove_shading
+        )
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),
             "mask_file": save_image(anatomy.mask, folder / "mask.nii.gz"),

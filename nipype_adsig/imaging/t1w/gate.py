@@ -18,7 +18,7 @@ from nipype_adsig.imaging.pose import brain_fit, find_brain
 from nipype_adsig.imaging.quality import LEAST_BRAIN_FIT, Anatomy, Quality, first_passing, rounded
 from nipype_adsig.imaging.t1w.artefacts import measure_motion, measure_noise
 from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom, fit_skull, shape_oddness
-from nipype_adsig.imaging.t1w.shading import is_strong, measure_shading
+from nipype_adsig.imaging.t1w.shading import STRONG, exceeds, measure_shading
 from nipype_adsig.imaging.t1w.tissues import tissue_levels
 
 # Shares of white matter's brightness. T1 weighting means that both tissues are darker than it.
@@ -99,7 +99,7 @@ def _flags(measures: dict[str, float], brain_mm3: float) -> Iterator[str]:
         yield "heavy noise"
     if measures.get("grey_white_ratio", 0) > DOUBTFUL_GREY:
         yield "weak contrast between grey and white matter"
-    if is_strong(measures):
+    if exceeds(measures, STRONG):
         yield "a strong bias field remains"
     if not HEAD_MM3[0] <= brain_mm3 <= HEAD_MM3[1]:
         yield f"unlikely head size ({brain_mm3 / 1000:.0f} mL): check the voxel sizes"

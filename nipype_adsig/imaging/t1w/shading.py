@@ -14,8 +14,8 @@ from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, values
 from nipype_adsig.imaging.t1w.tissues import white_points
 
 # Real scans that needed no more than N4 measured up to 1.28 and 1.04.
-MOST_BIAS = 1.6
-MOST_SIDE_BIAS = 1.08
+MILD = {"residual_bias": 1.4, "side_bias": 1.05}
+STRONG = {"residual_bias": 1.6, "side_bias": 1.1}
 DEGREE = 4
 FEWEST_POINTS = 1000
 
@@ -36,11 +36,11 @@ def measure_shading(small: nib.Nifti1Image, affine: np.ndarray) -> dict[str, flo
     return {"residual_bias": brightest / darkest, "side_bias": bright / dim}
 
 
-def is_strong(shading: dict[str, float]) -> bool:
-    return shading.get("residual_bias", 1) > MOST_BIAS or shading.get("side_bias", 1) > MOST_SIDE_BIAS
+def exceeds(shading: dict[str, float], limits: dict[str, float]) -> bool:
+    return any(shading.get(name, 1) > limit for name, limit in limits.items())
 
 
-def remove_shading(image: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Image:
+def without_shading(image: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Image:
     """Divide the whole image by a field whose logarithm is a polynomial of position."""
     found = _white_matter(shrink(image, 2.0), affine)
     if (found > 0).sum() < FEWEST_POINTS:
