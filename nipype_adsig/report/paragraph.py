@@ -1,9 +1,11 @@
 """The methods paragraph, made from what ran."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from nipype_adsig import __version__
+from nipype_adsig.imaging.diffusion.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY
 from nipype_adsig.learning.comparison import SMALL_CLASS
 from nipype_adsig.study.records import Cohort
 
@@ -17,6 +19,10 @@ REFERENCES = {
     "subregions in 3 Tesla and 7 Tesla T2-weighted MRI. Alzheimers Dement 2016;12:P126.",
     "atlas": "Frazier JA, et al. Structural brain magnetic resonance imaging of limbic and thalamic volumes in "
     "pediatric bipolar disorder. Am J Psychiatry 2005;162:1256.",
+    "ruthotto": "Ruthotto L, et al. Diffeomorphic susceptibility artifact correction of diffusion-weighted magnetic "
+    "resonance images. Phys Med Biol 2012;57:5715.",
+    "topup": "Andersson JLR, Skare S, Ashburner J. How to correct susceptibility distortions in spin-echo echo-planar "
+    "images: application to diffusion tensor imaging. NeuroImage 2003;20:870.",
     "fsl": "Jenkinson M, et al. FSL. NeuroImage 2012;62:782.",
     "libsvm": "Chang CC, Lin CJ. LIBSVM: a library for support vector machines. "
     "ACM Trans Intell Syst Technol 2011;2:27.",
@@ -32,6 +38,23 @@ REFERENCES = {
 }
 
 
+def _distortion(cohort: Cohort) -> Iterator[str]:
+    raw = [status for status in cohort.statuses if status.state == "ok" and status.quality.get("distortion_correction")]
+    raw = [status for status in raw if "corrected" not in status.scan.done]
+    if any(float(status.quality.get("runs") or 1) > 1 for status in raw):
+        yield "A session's runs of one protocol were matched in signal level and fitted together."
+    tool = "with TOPUP [@topup]" if "FSL" in cohort.tools else "[@ruthotto]"
+    reason = ", for want of a usable field map or run of opposite polarity" * cohort.settings.correct_distortion
+    words = {
+        OPPOSITE_POLARITY: f"corrected from b0 images of opposite phase-encoding polarity {tool}",
+        FIELD_MAP: "corrected from a measured field map",
+        NOT_CORRECTED: f"not corrected{reason}",
+    }
+    counts = Counter(str(status.quality["distortion_correction"]) for status in raw)
+    for way, count in counts.most_common():
+        yield f"Susceptibility distortion was {words[way]}{f' ({count} of {len(raw)} scans)' * (len(counts) > 1)}."
+
+
 def _preprocessing(cohort: Cohort) -> Iterator[str]:
     settings, scans = cohort.settings, [status.scan for status in cohort.statuses if status.state == "ok"]
     fsl = f"FSL {cohort.tools['FSL']} [@fsl]" if "FSL" in cohort.tools else None
@@ -43,6 +66,7 @@ def _preprocessing(cohort: Cohort) -> Iterator[str]:
             f"Diffusion scans were {', '.join([*steps, 'masked'])}, and tensors were fitted by {fit} least squares "
             f"with {fsl or 'DIPY [@dipy]'}."
         )
+    yield from _distortion(cohort)
     if any("pet" in scan.files and not scan.done for scan in scans):
         yield (
             f"PET frames ({settings.tracer}) were realigned and averaged, warped to the MNI template, smoothed by "

@@ -7,6 +7,7 @@ from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.learning.metrics import HeldOut
 from nipype_adsig.methods.base import Experiment
 from nipype_adsig.report.charts import pooled_roc
+from nipype_adsig.report.paragraph import methods_paragraph
 from nipype_adsig.report.study import confusion_matrix
 from nipype_adsig.report.wording import quality_warnings
 from nipype_adsig.settings import Settings
@@ -78,3 +79,18 @@ def test_quality_that_differs_by_diagnosis_is_found_but_not_what_disease_moves(p
     assert set(table["measure"][table["differs"]]) == ({"ripple", "flags"} if patients_move else set())
     assert ("T1w motion ripple" in "".join(quality_warnings(table))) == patients_move
     assert not quality_warnings(quality_table(cohort()))
+
+
+def test_the_methods_paragraph_counts_the_ways_that_distortion_was_corrected():
+    ways = [("opposite-polarity", []), ("opposite-polarity", []), ("none", []), ("none", ["corrected"])]
+    statuses = [
+        ScanStatus(
+            scan=Scan.model_construct(files={"dwi": "", "regions": ""}, done=done),
+            quality={"distortion_correction": way},
+        )
+        for way, done in ways
+    ]
+    text, references = methods_paragraph(cohort(statuses=statuses))
+    assert "opposite phase-encoding polarity [3] (2 of 3 scans)" in text
+    assert "run of opposite polarity (1 of 3 scans)" in text
+    assert references[2].startswith("Ruthotto")
