@@ -19,6 +19,7 @@ MEASURES = {
     "motion_mean_mm": "mean motion",
     "motion_max_mm": "largest motion",
     "motion_mm": "motion between frames",
+    "largest_displacement_mm": "distortion",
     "outlier_slices": "outlier slices",
     "head_size_from": "source of head size",
     "flags": "flagged scans",
