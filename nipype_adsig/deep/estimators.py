@@ -14,6 +14,7 @@ from sklearn.model_selection import ParameterGrid
 
 from nipype_adsig.deep.recipe import Recipe
 from nipype_adsig.learning.calibration import fit_sharpness
+from nipype_adsig.learning.confounds import without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.search import TunedClassifier, inner_splits
 from nipype_adsig.learning.selection import FisherSelector
@@ -128,13 +129,13 @@ class HoldOutClassifier(TunedClassifier):
         (encoder,), classifier = self.encoders or (), clone(self.classifier)
         self.encoder_ = clone(encoder).fit(X, labels, split)
         features = self.encoder_.transform(X)
-        self.confounds_ = None if self.confounds is None else clone(self.confounds).fit(features, X)
-        features = features if self.confounds_ is None else self.confounds_.transform(features, X)
-        scores = self._held_out_scores(classifier, features, labels, [split])[:, held_out]
+        scores = self._held_out_scores(classifier, features, labels, [split], X)[:, held_out]
         aucs = mean_auc(scores, labels[held_out]).round(10)
         keep, setting = list(product(self.keep, ParameterGrid(self.grid or {})))[aucs.argmax()]
+        self.confounds_, features = without_confounds(self.confounds, features, X, train)
         self.selector_ = FisherSelector(keep).fit(features[train], labels[train])
         self.classifier_ = classifier.set_params(**setting)
         self.classifier_.fit(self.selector_.transform(features[train]), labels[train])
-        self.inner_auc_, self.sharpness_ = float(aucs.max()), fit_sharpness(scores[aucs.argmax()], labels[held_out])
+        self.inner_auc_ = float(aucs.max())
+        self._calibrate(scores[aucs.argmax()], labels[held_out], X.iloc[held_out])
         return self

@@ -15,7 +15,7 @@ from nipype_adsig.deep.weights import CONFIG_FILE, HUB_NAMES, WEIGHTS_FILE, Weig
 from nipype_adsig.descriptors.axial import axial_slices
 from nipype_adsig.descriptors.scan import WINDOWS, ScanImages
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.encoders import Channels, Columns
+from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
 from nipype_adsig.settings import Absolute, Many, Settings
 
@@ -128,14 +128,13 @@ class Dlr(Method):
         return f"dlr: features take about {duration(scan)} a map on one CPU core, {duration(people * scan)} for all."
 
     def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
-        """Each backbone on the images alone, and also with the clinical columns if any are named."""
+        """Each backbone has experiments of its own."""
         experiments = []
         for backbone in self._backbones if self.trains_network() else [""]:
-            for columns in dict.fromkeys([(), tuple(settings.columns)]):
-                ending = f"_{backbone}" * (len(self._backbones) > 1) + "_clinical" * bool(columns)
-                for plain in super().experiments(maps, settings):
-                    names = {"name": plain.name + ending, "voters": tuple(voter + ending for voter in plain.voters)}
-                    experiments.append(plain.model_copy(update=names | {"variant": backbone, "columns": columns}))
+            ending = f"_{backbone}" * (len(self._backbones) > 1)
+            for plain in super().experiments(maps, settings):
+                names = {"name": plain.name + ending, "voters": tuple(voter + ending for voter in plain.voters)}
+                experiments.append(plain.model_copy(update=names | {"variant": backbone}))
         return experiments
 
     def extraction_settings(self) -> dict[str, Any]:
@@ -155,16 +154,15 @@ class Dlr(Method):
         return {"features": slices if self.trains_network() else self._frozen_features(slices)}
 
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
-        clinical = [Columns(experiment.columns)] if experiment.columns else []
         if not self.trains_network():
-            return self.tuned(settings, [SideBySide([Channels(experiment.feature_columns), *clinical])], keep=self.keep)
+            return self.tuned(settings, [SideBySide([Channels(experiment.feature_columns)])], keep=self.keep)
         require_extra(self.name)
         recipe = asdict(self._recipe(experiment.variant, settings))
         networks = [
             SliceNetwork([column], recipe).running_on(settings.device, settings.work_dir)
             for column in experiment.feature_columns
         ]
-        tuned = self.tuned(settings, [SideBySide([*networks, *clinical])], keep=self.keep)
+        tuned = self.tuned(settings, [SideBySide(networks)], keep=self.keep)
         return HoldOutClassifier(**tuned.get_params(deep=False))
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
@@ -179,12 +177,11 @@ class Dlr(Method):
             )
         else:
             network = f"The network [@timm] kept the pretrained weights {self._weights_title}, and was not trained."
-        clinical = f" It was fitted on these alone, and again with {', '.join(settings.columns)} added."
         return (
             f"For dlr, in its {self.mode} mode, each scan gave {self.slices} slices of {', '.join(maps)} at "
             f"{self.size} by {self.size} pixels{scale}. {network} Its last convolutional features were averaged over "
             f"each person's slices, and those with the highest Fisher scores went to {self.classifier_words(settings)}."
-        ) + clinical * bool(settings.columns)
+        )
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
         from nipype_adsig.report.networks import explain_training

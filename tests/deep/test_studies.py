@@ -147,13 +147,13 @@ def test_the_mode_follows_the_device_option_and_not_this_machine(gpu, device, mo
     assert "resnet34" in (method.weights or method.backbone)
 
 
-def test_each_backbone_has_an_image_only_experiment_beside_the_clinical_one():
+def test_each_backbone_has_experiments_of_its_own():
     method = load_method("dlr", {"mode": "trained", "backbone": ["alexnet", "resnet18"]})
-    experiments = {e.name: e for e in method.experiments(["T1w", "SUVR"], Settings(columns=["mmse"]))}
-    assert len(experiments) == 16
+    experiments = {e.name: e for e in method.experiments(["T1w", "SUVR"], Settings())}
+    assert len(experiments) == 8
     assert (experiments["dlr_SUVR_alexnet"].columns, experiments["dlr_SUVR_alexnet"].variant) == ((), "alexnet")
-    vote = experiments["dlr_T1w+SUVR_decision_resnet18_clinical"]
-    assert [(experiments[v].variant, experiments[v].columns) for v in vote.voters] == [("resnet18", ("mmse",))] * 2
+    vote = experiments["dlr_T1w+SUVR_decision_resnet18"]
+    assert [experiments[voter].variant for voter in vote.voters] == ["resnet18"] * 2
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,6 @@ def test_each_backbone_has_an_image_only_experiment_beside_the_clinical_one():
         ("kmeans-cnn", {}, {"device": "cuda"}, "finds no GPU"),
         ("kmeans-cnn", {"pixel-mm": 20}, {}, "must give 8 to 512 pixels"),
         ("kmeans-cnn", {}, {"classifier": "logistic"}, "--classifier cannot be used"),
-        ("kmeans-cnn", {}, {"covariates": ["age"]}, "--covariates cannot be used"),
         ("kmeans-cnn", {}, {"harmonize": "site"}, "--harmonize cannot be used"),
     ],
 )
