@@ -54,7 +54,7 @@ class Study:
         second.write_bytes(content)
 
     def leftovers(self):
-        patterns = ("**/.partial-*", "**/.*.lock", "work/runs/*", "work/scans/*")
+        patterns = ("**/.partial-*", "**/.*.lock", "work/runs/*", "work/scratch/*")
         return [path for pattern in patterns for path in self.out.glob(pattern)]
 
     @staticmethod
