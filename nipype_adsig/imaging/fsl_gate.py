@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.anatomy import Anatomy, preprocess_t1w
+from nipype_adsig.imaging.anatomy import preprocess_t1w
 from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
 from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
@@ -17,7 +17,9 @@ from nipype_adsig.imaging.fsl_space import from_fsl
 from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.labels import REGION_LABELS
-from nipype_adsig.imaging.quality import Placed, Placement, check_regions, first_passing
+from nipype_adsig.imaging.quality import Anatomy, Placed, Placement, check_regions, first_passing
+from nipype_adsig.imaging.t1w.gate import first_usable
+from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
 
 RETRY = "built-in retry"
 
@@ -38,6 +40,7 @@ def gate_t1w(
     warped_atlas: nib.Nifti1Image,
     affine: np.ndarray,
     first: nib.Nifti1Image | None = None,
+    head_size: HeadSizeFrom = "skull",
 ) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes. ``bet_mask`` and ``first`` are as staged."""
 
@@ -50,8 +53,8 @@ def gate_t1w(
     if first is not None:
         routes["FIRST"] = partial(checked, from_fsl(first, corrected))
     routes["FNIRT to template"] = partial(checked, label_scan(warped_atlas, corrected, affine))
-    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected), route)
-    return first_passing(routes)
+    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected, head_size=head_size), route)
+    return first_usable(corrected, routes, head_size)
 
 
 def gate_maps(

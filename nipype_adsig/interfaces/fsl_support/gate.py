@@ -5,7 +5,7 @@ from typing import Any
 
 from nipype.interfaces.base import File, isdefined, traits
 
-from nipype_adsig.interfaces.anat import PreprocessT1wOutputSpec
+from nipype_adsig.interfaces.anat import HeadSizeInputSpec, PreprocessT1wOutputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.registration import (
     OwnT1wInputSpec,
@@ -21,7 +21,7 @@ class WarpedAtlasInputSpec(InputSpec):
     affine_file = File(exists=True, mandatory=True, desc="matrix from their space to the scan's RAS mm")
 
 
-class GateT1wInputSpec(WarpedAtlasInputSpec):
+class GateT1wInputSpec(WarpedAtlasInputSpec, HeadSizeInputSpec):
     anatomy_file = File(exists=True, mandatory=True, desc="the bias-corrected scan, on the input's grid")
     mask_file = File(exists=True, mandatory=True, desc="BET's mask, on the staged grid")
     first_file = File(exists=True, desc="FIRST's labels, on the staged grid")
@@ -46,6 +46,7 @@ class GateT1w(Interface):
             load_image(inputs.atlas_file, ndim=4),
             np.loadtxt(inputs.affine_file),
             load_labels(inputs.first_file) if isdefined(inputs.first_file) else None,
+            inputs.head_size,
         )
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),

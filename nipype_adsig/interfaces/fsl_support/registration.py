@@ -71,15 +71,17 @@ class StageT1w(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.bias import correct_bias
-        from nipype_adsig.imaging.fsl_registration import expected_brain, starting_pose
+        from nipype_adsig.imaging.bias import pose_and_correct
+        from nipype_adsig.imaging.fsl_registration import starting_pose
         from nipype_adsig.imaging.grids import from_ras, to_ras, values
         from nipype_adsig.imaging.images import load_image
+        from nipype_adsig.imaging.mp2rage import without_noisy_background
+        from nipype_adsig.imaging.t1w.gate import explained
 
         require_plain_path(folder)
-        t1w = load_image(self.inputs.t1w_file)
-        start = starting_pose(t1w)
-        corrected = correct_bias(to_ras(t1w), expected_brain(start))
+        t1w = without_noisy_background(load_image(self.inputs.t1w_file))
+        with explained(t1w):
+            start, corrected = pose_and_correct(to_ras(t1w), starting_pose)
         return _save_staged(from_ras(values(corrected), t1w), start, folder)
 
 

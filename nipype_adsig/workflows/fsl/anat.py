@@ -13,10 +13,10 @@ from nipype_adsig.workflows.fsl.registration import STAGED_FIELDS, init_registra
 
 
 @quietly
-def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
+def init_t1w_wf(name: str = "t1w_wf", head_size: str = "skull") -> Workflow:
     """BET, then FIRST where it is installed, and the atlas by FLIRT and FNIRT.
 
-    Inputs and Outputs are those of :func:`nipype_adsig.workflows.anat.init_t1w_wf`.
+    ``head_size``, Inputs and Outputs are those of :func:`nipype_adsig.workflows.anat.init_t1w_wf`.
     """
     found = ["t1w_file", "mask_file", "regions_file", "affine_file", "quality_file"]
     inputnode = Node(IdentityInterface(["t1w_file"]), name="inputnode")
@@ -24,7 +24,7 @@ def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
     # BET's default of 0.5 cuts into the cortex of atrophied and already stripped brains.
     bet = Node(fsl.BET(frac=0.3, mask=True, output_type="NIFTI_GZ"), name="bet")
     register = init_registration_wf()
-    gate = Node(GateT1w(), name="gate", mem_gb=1)
+    gate = Node(GateT1w(head_size=head_size), name="gate", mem_gb=1)
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
     outputnode = Node(IdentityInterface([*found, "measures_file"]), name="outputnode")
@@ -39,7 +39,7 @@ def init_t1w_wf(name: str = "t1w_wf") -> Workflow:
         (register, gate, [("outputnode.atlas_file", "atlas_file"),
                           ("outputnode.affine_file", "affine_file")]),
         (gate, name_maps, [("t1w_file", "T1w")]),
-        (gate, measure, [("regions_file", "regions_file"), ("affine_file", "affine_file")]),
+        (gate, measure, [(field, field) for field in ("regions_file", "affine_file", "quality_file")]),
         (name_maps, measure, [("map_files", "map_files")]),
         (gate, outputnode, [(field, field) for field in found]),
         (measure, outputnode, [("measures_file", "measures_file")]),

@@ -7,6 +7,7 @@ from nipype.pipeline.engine import Node, Workflow
 from nipype_adsig.interfaces.fsl_support.pet import GatePet, StagePet, StagePetWarp
 from nipype_adsig.workflows.dwi import T1W_FIELDS
 from nipype_adsig.workflows.fsl.installation import quietly
+from nipype_adsig.workflows.fsl.wiring import same
 
 # Two levels on the 3 mm grid. Zeros are CSF or air, not missing data, so only the explicit mask counts.
 FNIRT_SETTINGS = {
@@ -25,10 +26,6 @@ FNIRT_SETTINGS = {
 T1W_WARP = {"warp_resolution": (12, 12, 12), "regularization_lambda": [150, 60]}
 # PET's own detail is coarse, and uptake that is no anatomy must not pull.
 PET_WARP = {"warp_resolution": (24, 24, 24), "regularization_lambda": [600, 300]}
-
-
-def _same(*fields: str) -> list[tuple[str, str]]:
-    return [(field, field) for field in fields]
 
 
 @quietly
@@ -52,16 +49,16 @@ def init_pet_registration_wf(
 
     workflow = Workflow(name)
     workflow.connect([
-        (inputnode, stage, _same("mean_file", *helping)),
+        (inputnode, stage, same("mean_file", *helping)),
         (stage, flirt, [("scan_file", "in_file"), ("reference_file", "reference"),
                         ("weight_file", "ref_weight"), ("start_file", "in_matrix_file")]),
-        (inputnode, stage_warp, _same(*helping)),
-        (stage, stage_warp, _same("scan_file", "reference_file")),
+        (inputnode, stage_warp, same(*helping)),
+        (stage, stage_warp, same("scan_file", "reference_file")),
         (flirt, stage_warp, [("out_matrix_file", "matrix_file")]),
         (stage_warp, fnirt, [("moving_file", "in_file"), ("fixed_file", "ref_file"), ("mask_file", "refmask_file")]),
-        (inputnode, gate, _same("mean_file", "summary", *helping)),
-        (stage_warp, gate, _same("affine_file")),
-        (fnirt, gate, _same("field_file")),
-        (gate, outputnode, _same(*found)),
+        (inputnode, gate, same("mean_file", "summary", *helping)),
+        (stage_warp, gate, same("affine_file")),
+        (fnirt, gate, same("field_file")),
+        (gate, outputnode, same(*found)),
     ])  # fmt: skip
     return workflow
