@@ -18,7 +18,7 @@ from nipype_adsig.settings import Settings, group_of
 COMMANDS = {
     "run": parser.RUN_OPTIONS,
     "table": parser.TABLE_OPTIONS,
-    "check": parser.CHECK_OPTIONS,
+    "check": parser.RUN_OPTIONS,
     "predict": parser.PREDICT_OPTIONS,
 }
 

@@ -16,6 +16,11 @@ PROVENANCE = "provenance"
 UNRECORDED_PREPROCESSING: dict[str, Any] = {
     "join-runs": False, "correct-distortion": False, "repair-slices": False, "dwi-mask": "otsu", "head-size": "brain",
 }  # fmt: skip
+_UNRECORDED_METHODS: dict[str, dict[str, Any]] = {
+    "sift-bow": {"vocabularies": 1},
+    "surf-bow": {"vocabularies": 1},
+    "ensemble": {"vocabularies": 1, "whole-brain": False},
+}
 
 Map = Literal["FA", "MD", "RD", "AxD", "T1w", "SUVR"]
 Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD"]
@@ -63,7 +68,7 @@ class Settings(Options):
         ["none", "feature", "decision"], STUDY, "NAME", "how several maps are used", min_length=1)
     classifier: Classifier | None = option(None, STUDY, "NAME", "in place of each method's own")
     columns: Annotated[list[str], *Many] = option(
-        [], STUDY, "COLUMN", "the table's columns that serve as features, for clinical, rules and dlr")
+        [], STUDY, "COLUMN", "the table's columns that serve as features: alone, and added to each image method")
     drop_columns: Annotated[list[str], *Many] = option([], STUDY, "COLUMN", "a table's columns that are no features")
     study: str | None = option(
         None, STUDY, "NAME", "a further study, in group-NAME/ and report-NAME.html", pattern=r"^[A-Za-z0-9][\w-]*$")
@@ -85,11 +90,12 @@ class Settings(Options):
         None, LABELS, "FILE", "TSV, CSV or Excel table of diagnoses (default: the dataset's own tables)")
     id_column: str | None = option(None, LABELS, "COLUMN", "the column of people's ids")
     session_column: str | None = option(None, LABELS, "COLUMN", "the column of sessions or visit codes")
-    date_column: str | None = option(None, LABELS, "COLUMN", "the column of dates, to match visits by date")
+    date_column: str | None = option(None, LABELS, "COLUMN", "the column of dates, or of days since entry")
     label_column: str | None = option(None, LABELS, "COLUMN", "the column of diagnoses")
     label_map: Annotated[list[str], *Many] = option(
         [], LABELS, "VALUE=CLASS", "what a value means: CN, MCI, AD or exclude")
-    missing: Annotated[list[str], *Many] = option([], LABELS, "VALUE", "further codes for a missing value")
+    missing: Annotated[list[str], *Many] = option(
+        [], LABELS, "[COLUMN=]VALUE", "further codes for a missing value")
     date_order: Literal["day-first", "month-first"] | None = option(
         None, LABELS, "NAME", "how to read dates such as 01/02/2020, where a column fits both")
     date_window: int = option(90, LABELS, "DAYS", "how far a dated diagnosis may lie from its scan", ge=0)
@@ -102,7 +108,7 @@ class Settings(Options):
     bids_filter_file: Absolute | None = option(None, LABELS, "FILE", "JSON of pybids filters by modality")
 
     covariates: Annotated[list[str], *Many] = option(
-        [], CONFOUNDS, "COLUMN", "regress these out of the features, or none (default: age, for image methods)")
+        [], CONFOUNDS, "COLUMN", "taken out of the image features, or none (default: age, where the tables give it)")
     harmonize: str | None = option(None, CONFOUNDS, "COLUMN", "harmonise by this site or scanner with ComBat")
     site_column: str | None = option(
         None, CONFOUNDS, "COLUMN", "the column of sites (default: that of --harmonize, else site)")
@@ -168,7 +174,8 @@ def study_record(content: dict[str, Any]) -> dict[str, Any]:
     provenance, recorded = content.get(PROVENANCE), {key: value for key, value in content.items() if key != PROVENANCE}
     if not isinstance(provenance, dict) or "format" in provenance:
         return recorded
-    return UNRECORDED_PREPROCESSING | recorded | {"covariates": recorded.get("covariates") or ["none"]}
+    methods = {name: own | recorded[name] for name, own in _UNRECORDED_METHODS.items() if name in recorded}
+    return UNRECORDED_PREPROCESSING | {"covariates": []} | recorded | methods
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -52,7 +52,14 @@ def table(file: Path, out_dir: Path, config: Path | None = None, **options: Any)
 
 
 def check(bids_dir: Path, config: Path | None = None, **options: Any) -> None:
-    findings = check_dataset(bids_dir, load_settings(config, **options))
+    findings = check_dataset(bids_dir, settings := load_settings(config, **options))
+    if settings.backend == "fsl":
+        from nipype_adsig.workflows.fsl import require_fsl
+
+        try:
+            require_fsl()
+        except InputError as error:
+            findings.problems.append(("this machine", str(error)))
     terminal.print_findings(findings)
     if findings.problems:
         raise InputError(f"{bids_dir} has {len(findings.problems)} problem{'s' * (len(findings.problems) > 1)}")
@@ -67,7 +74,7 @@ def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
 
 
 def import_slices(table: Path, bids_dir: Path, **options: Any) -> None:
-    roi_image = slice_import.import_slices(table, bids_dir, **options)
+    roi_image = slice_import.import_slices(table, bids_dir, tell=print, **options)
     command = ["adsig", "run", bids_dir, "OUT_DIR", "group", "--method", "kmeans-cnn", "--roi-image", roi_image]
     print(f"Dataset: {bids_dir.absolute()}\nNext: {shlex.join(map(str, command))}")
 

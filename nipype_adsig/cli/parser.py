@@ -18,7 +18,6 @@ _TABLES = {"labels", "id_column", "session_column", "date_column", "date_order",
 EXECUTION_OPTIONS = _in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
 PREDICT_OPTIONS = _SCANS | _TABLES | EXECUTION_OPTIONS
-CHECK_OPTIONS = _SCANS | _TABLES | {"date_column", "date_window", "label_column", "label_map", "tracer", "folds"}
 TABLE_OPTIONS = _in(STUDY, VALIDATION, CONFOUNDS, EXECUTION) - {"maps", "roi", "fusion", "test_dataset", "test_labels"}
 TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
 TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
@@ -83,7 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
     check = command("check", "list every problem of a dataset; computes nothing", "BIDS_DIR", dataset)
     features = ("file", "TSV, CSV or Excel, a row a visit")
     table = command("table", "run a study on a table of features", "FILE OUT_DIR", features, output)
-    for sub, names in ((run, RUN_OPTIONS), (check, CHECK_OPTIONS), (table, TABLE_OPTIONS)):
+    for sub, names in ((run, RUN_OPTIONS), (check, RUN_OPTIONS), (table, TABLE_OPTIONS)):
         sub.add_argument("--config", type=Path, metavar="FILE", help="options in TOML; the command line wins")
         _add_options(sub, names)
 
@@ -108,6 +107,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--site-bias", type=float, default=0.0, metavar="SHARE", help="ties site to diagnosis, 0 to 1"
     )
     simulate.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    faults = "shading distortion drop-outs reversed-run reversed-b0 reversed-epi phase-difference"
+    simulate.add_argument("--artefacts", nargs="+", default=[], metavar="NAME", help=f"of diffusion scans: {faults}")
     _add_options(simulate, {"nprocs"})
 
     demo = command("demo", "simulate a cohort, then run a study on it", "[DIR]")

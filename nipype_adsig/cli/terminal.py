@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.learning.tasks import DIAGNOSES
-from nipype_adsig.report.wording import confound_warnings, interval
+from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
 from nipype_adsig.study.checking import Findings
 from nipype_adsig.study.design import people_by_diagnosis
 from nipype_adsig.study.overview import EXCLUSIONS_FILE
 from nipype_adsig.study.records import Plan, ScanStatus
 
+MOST_NAMES = 10
 SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
 
 
@@ -42,6 +43,10 @@ def print_unusable(statuses: Sequence[ScanStatus]) -> None:
 def print_findings(findings: Findings) -> None:
     print("Scans: " + ", ".join(f"{count} {modality}" for modality, count in sorted(findings.scans.items())))
     print("".join(f"{note}\n" for note in findings.notes), end="")
+    for why, unused in groupby(sorted(findings.unused, key=lambda item: item[::-1]), key=lambda item: item[1]):
+        names = [path.name for path, _ in unused]
+        more = f"  ... and {len(names) - MOST_NAMES} more\n" * (len(names) > MOST_NAMES)
+        print(f"Not used, as {why}:\n" + "".join(f"  {name}\n" for name in names[:MOST_NAMES]) + more, end="")
     for name in [name for name in DIAGNOSES if name in findings.classes]:
         print(f"{name}: {findings.classes[name]} people, {findings.usable[name]} with a sound scan")
     for who, problems in groupby(findings.problems, key=lambda problem: problem[0]):
@@ -52,8 +57,9 @@ def print_findings(findings: Findings) -> None:
 
 def _print_exclusions(path: Path) -> None:
     exclusions = _read(path)
-    for row in exclusions[exclusions["file"].notna()].head(5).itertuples():
-        print(f"Excluded {row.file}: {row.reason}")
+    named = exclusions[exclusions["file"].notna() | (exclusions["kind"] == "protocol")].fillna({"file": ""})
+    for row in named.head(5).itertuples():
+        print(f"Excluded {row.file or row.participant_id}: {row.reason}")
     if len(exclusions):
         print(f"{len(exclusions)} left out: {path}")
 
@@ -71,11 +77,9 @@ def print_outcome(plan: Plan, report: Path) -> None:
     group = plan.derivatives.group
     _print_exclusions((group if plan.experiments else plan.out_dir) / EXCLUSIONS_FILE)
     if plan.experiments:
-        if (group / "confounds.tsv").exists():
-            print(
-                "".join(f"Warning: {text}\n" for text in confound_warnings(_read(group / "confounds.tsv"))),
-                end="",
-            )
+        for name, warnings in (("confounds", confound_warnings), ("quality_by_diagnosis", quality_warnings)):
+            if (file := group / f"{name}.tsv").exists():
+                print("".join(f"Warning: {text}\n" for text in warnings(_read(file))), end="")
         print(f"\n{_score_table(_read(group / 'metrics.tsv'))}\n")
     if plan.synthetic:
         print(SYNTHETIC)
@@ -86,8 +90,16 @@ def print_predictions(file: Path) -> None:
     table = _read(file)
     _print_exclusions(file.with_name(EXCLUSIONS_FILE))
     counts = ", ".join(f"{n} {name}" for name, n in table["predicted"].value_counts().items())
-    print(f"Predicted {counts}. Research use only.")
+    print(f"Predicted {counts or 'no class'}. Research use only.")
+    withheld = table[table["predicted"].isna()]
+    for row in withheld.head(5).itertuples():
+        print(f"No class for {row.participant_id}: {row.flags}")
+    if len(withheld):
+        print(f"{len(withheld)} of {len(table)} get no class; the column flags says why.")
     print(f"{table['in_training'].sum()} were in the training data; {table['unlike_training'].sum()} are unlike it.")
+    remarks = table["flags"].drop(withheld.index).dropna().astype(str).str.split("; ").explode()
+    for remark, count in remarks[~remarks.str.endswith("as in training")].value_counts().head(5).items():
+        print(f"For {count}: {remark}")
     if table["synthetic"].any():
         print(SYNTHETIC)
     print(f"Predictions: {file}")

@@ -23,9 +23,19 @@ def scan_profile(scan: ScanImages) -> dict[str, float]:
     return profile
 
 
-def content_digest(path: StrPath) -> str:
-    """The same for one scan however it is named, compressed or oriented; of a series, its first volume."""
+def _first_volume(path: StrPath) -> np.ndarray:
     image = nib.Nifti1Image.from_image(nib.load(path))
     first = np.asarray(image.dataobj[..., 0] if image.ndim == 4 else image.dataobj, dtype=np.float32)
-    upright = nib.as_closest_canonical(nib.Nifti1Image(first, image.affine))
-    return hashlib.sha256(np.ascontiguousarray(upright.dataobj).tobytes()).hexdigest()
+    return np.ascontiguousarray(nib.as_closest_canonical(nib.Nifti1Image(first, image.affine)).dataobj)
+
+
+def content_digest(path: StrPath) -> str:
+    """The same for one scan however it is named, compressed or oriented; of a series, its first volume."""
+    return hashlib.sha256(_first_volume(path).tobytes()).hexdigest()
+
+
+def voxel_sample(path: StrPath, size: int = 1024) -> tuple[tuple[int, ...], np.ndarray]:
+    """The shape, and the values of voxels in the middle of the image that are the same for all of that shape."""
+    volume = _first_volume(path)
+    places = (np.random.default_rng(0).uniform(0.2, 0.8, (size, 3)) * volume.shape[:3]).astype(int)
+    return volume.shape, np.nan_to_num(volume[tuple(places.T)].ravel(), posinf=0, neginf=0)

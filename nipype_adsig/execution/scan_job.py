@@ -18,7 +18,8 @@ from nipype_adsig.execution.locks import locked
 from nipype_adsig.execution.runner import run_workflow
 from nipype_adsig.files import StrPath, digest, read_json, write_text
 from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
-from nipype_adsig.report.outlines import draw_outlines
+from nipype_adsig.report.outlines import draw_excluded, draw_outlines
+from nipype_adsig.study.copies import stored_sample
 from nipype_adsig.study.extraction import extract_features
 from nipype_adsig.study.records import Context, Extraction, ScanStatus, read_status
 from nipype_adsig.workflows.scan import COLLECTOR, init_scan_wf
@@ -96,6 +97,14 @@ def _stopped(context: Context, status: ScanStatus, error: Exception) -> ScanStat
     return status.model_copy(update={"state": "failed", "reason": f"{last_line(error)} (see {log})"})
 
 
+def _keep_evidence(context: Context, status: ScanStatus, error: UnusableScanError, folder: Path) -> None:
+    """An excluded scan keeps its measures and a picture, so that the user can judge the exclusion."""
+    status.quality = status.quality | error.quality
+    figure = folder / context.derivatives.scan_file(status.scan, "figure").name
+    if draw_excluded(status.scan.source, error.images, figure):
+        _install(context, status, {"figure": figure})
+
+
 def _redo(context: Context, scan: Scan, t1w: ScanStatus | None) -> ScanStatus:
     _withdraw(context, scan)
     status = ScanStatus(scan=scan, fingerprint=scan_fingerprint(context, scan, t1w))
@@ -107,6 +116,8 @@ def _redo(context: Context, scan: Scan, t1w: ScanStatus | None) -> ScanStatus:
     except Exception as error:
         _ledger(context, scan).withdraw(context.out_dir / path for path in status.outputs.values())
         status = _stopped(context, status.model_copy(update={"outputs": {}}), error)
+        if isinstance(error, UnusableScanError):
+            _keep_evidence(context, status, error, folder)
     finally:
         remove_scratch([] if status.state == "failed" else [folder])  # A crash is looked into there.
     status.write(context.derivatives.scan_file(scan, "status"))
@@ -129,6 +140,7 @@ def run_scan(
         if status.state == "ok" and extractions:
             # Not stored in the status: a scan that is useless to this study's methods may serve another's.
             try:
+                stored_sample(context, status)  # Here, side by side, and not one by one when the cohort is chosen.
                 status.features = extract_features(context, status, extractions)
             except Exception as error:
                 status = _stopped(context, status, error)

@@ -107,6 +107,7 @@ def run_plan(plan: Plan, progress: bool = False) -> Path | None:
 def predict(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings, progress: bool = False) -> Path | None:
     """Apply a saved model to a dataset. Returns predictions.tsv, or None if it is left to SLURM."""
     plan = plan_prediction(model_file, bids_dir, out_dir, settings)
+    print("".join(f"{note}\n" for note in plan.notes if progress), end="")
     result = plan.out_dir / "predictions.tsv"
     with _driver(plan, result, progress) as driver:
         workflow = init_prediction_wf(model_file, plan, finished=Finished(finished_scans(plan)))

@@ -57,10 +57,12 @@ def place_shared_regions(
         raise UnusableScanError(
             "coverage",
             f"the image has values in {covered:.0%} of the --roi-image regions; is it in their space?",
+            {"coverage": covered},
         )
     structure = _structure(data, labels > 0)
     if structure < LEAST_STRUCTURE:
-        raise UnusableScanError("quality", f"the regions hold no anatomy (neighbours correlate by {structure:.2f})")
+        reason = f"the regions hold no anatomy (neighbours correlate by {structure:.2f})"
+        raise UnusableScanError("quality", reason, {"fit": structure, "coverage": min(covered, 1.0)})
     return from_ras(labels, image), {
         "route": "shared label image",
         "fit": structure,

@@ -1,12 +1,19 @@
 """A scan's regions outlined on four slices, drawn with OpenCV since there may be thousands."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import nibabel as nib
 import numpy as np
+from nibabel.affines import voxel_sizes
 
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import atomic
+from nipype_adsig.imaging.images import load_image, read_header
 from nipype_adsig.imaging.labels import REGION_LABELS
 
 PIXEL_MM = 0.6
@@ -38,5 +45,37 @@ def draw_outlines(scan: ScanImages, path: Path) -> None:
         _view(scan, name, 2, middle, (120, 100)),
     ]
     views += [_view(scan, name, 0, side + np.array([0, 0, 10]), (100, 100)) for side in sides]
+    _save(views, path)
+
+
+def _save(views: list[np.ndarray], path: Path) -> None:
     with atomic(path) as partial:
         partial.write_bytes(cv2.imencode(".jpg", np.hstack(views), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes())
+
+
+def _draw_middle(file: Path, path: Path) -> None:
+    """Three planes through the middle of the field of view; of a series, its first volume."""
+    image = load_image(file, len(read_header(file, (3, 4))[0]))
+    image = nib.as_closest_canonical(image.slicer[..., 0] if image.ndim == 4 else image)
+    data, side = np.asarray(image.dataobj), round(100 / PIXEL_MM)
+    size_mm, white = np.array(data.shape) * voxel_sizes(image.affine), max(float(np.percentile(data, 99.5)), 1e-12)
+    views = []
+    for plane in (1, 2, 0):
+        grey = (255 * np.clip(data.take(data.shape[plane] // 2, plane).T[::-1] / white, 0, 1)).astype(np.uint8)
+        width, height = np.maximum(np.delete(size_mm, plane) / size_mm.max() * side, 1).astype(int).tolist()
+        views.append(
+            np.pad(cv2.resize(grey, (width, height)), (((side - height) // 2, (side - height + 1) // 2), (2, 2)))
+        )
+    _save(views, path)
+
+
+def draw_excluded(source: Path, images: Mapping[str, str], path: Path) -> bool:
+    """With its outlines if ``images`` has regions, else as it came. False if the scan cannot even be read."""
+    if "regions" in images and (maps := {role: file for role, file in images.items() if role in MODALITY_OF_MAP}):
+        with suppress(UnusableScanError):
+            draw_outlines(ScanImages(maps, images["regions"], list(REGION_LABELS)), path)
+            return True
+    with suppress(UnusableScanError):
+        _draw_middle(source, path)
+        return True
+    return False

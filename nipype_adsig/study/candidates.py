@@ -6,7 +6,7 @@ from itertools import groupby
 
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan, parse_name
-from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.dataset.visits import Visit, days_apart
 from nipype_adsig.errors import InputError
 from nipype_adsig.study.records import Candidate, Exclusion
 
@@ -32,7 +32,7 @@ def _serving(scans: Sequence[Scan], maps: Collection[str]) -> list[Scan]:
 
 def _candidate(visit: Visit, own: Sequence[Visit], scans: ScansByVisit, maps: Collection[str], days: int) -> Candidate:
     """A modality that the visit lacks comes from the nearest session within ``days``."""
-    gaps = [(abs((v.day - visit.day).days), i) for i, v in enumerate(own) if days and v.day and visit.day]
+    gaps = [(gap, i) for i, v in enumerate(own) if days and (gap := days_apart(v, visit)) is not None]
     nearby = [visit, *(own[i] for gap, i in sorted(gaps) if gap <= days)]
     found = {}
     for modality in sorted({MODALITY_OF_MAP[name] for name in maps}):

@@ -2,64 +2,84 @@
 
 import filecmp
 import hashlib
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pandas as pd
-
 from nipype_adsig.dataset.checks import scan_problems
-from nipype_adsig.dataset.columns import available, person_column
 from nipype_adsig.dataset.diagnoses import EXCLUDE
+from nipype_adsig.dataset.diffusion_runs import with_joined_runs
 from nipype_adsig.dataset.labels import NoLabelsError, read_labels
 from nipype_adsig.dataset.scans import Scan
-from nipype_adsig.dataset.tracers import only_tracer, with_tracer
+from nipype_adsig.dataset.tracers import only_tracer
+from nipype_adsig.dataset.unused import unused_images
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import refuse_biased_loss, usable_visits
 from nipype_adsig.study.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.overview import write_overview
-from nipype_adsig.study.plan import accepted_scans, dataset_scans
+from nipype_adsig.study.plan import accepted_scans, design_study, fatal_problems, find_datasets, start_plan
 from nipype_adsig.study.records import Plan, ScanStatus
 
 WHOLE_DATASET = "dataset"
+_TOO_FEW = re.compile(r"class \S+ has \d+ people|needs at least two diagnoses")
 
 
 @dataclass
 class Findings:
-    """``problems`` pairs a participant, or the whole dataset, with a line."""
+    """``problems`` pairs a participant, or the whole dataset, with a line, and ``unused`` an image with why."""
 
     scans: Counter[str]
+    accepted: list[Scan]
+    unused: list[tuple[Path, str]] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     classes: Counter[str] = field(default_factory=Counter)
     usable: Counter[str] = field(default_factory=Counter)
 
 
-def _check_labels(plan: Plan, found: list[Scan], sound: set[tuple[str, str]], findings: Findings) -> None:
+def _check_labels(plan: Plan, found: list[Scan], sound: set[tuple[str, str]], findings: Findings) -> str | None:
+    """Returns why there are too few people for a study, if there are."""
     labelled = read_labels(plan.source, found, plan.settings, plan.settings.labels)
     chosen = {scan.participant_id for scan in plan.scans}
     visits = [v for v in labelled.visits if v.diagnosis not in (None, EXCLUDE) and v.participant_id in chosen]
     usable = [visit for visit in visits if (visit.participant_id, visit.session_id) in sound]
     findings.classes, findings.usable = people_by_diagnosis(visits), people_by_diagnosis(usable)
     mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in labelled.mapping.items())
-    findings.notes.append(f"Labels from {labelled.source}, column {labelled.column!r}: {mapping}")
+    findings.notes += [f"Labels from {labelled.source}, column {labelled.column!r}: {mapping}", *labelled.notes]
     unlabelled = sorted(chosen - {visit.participant_id for visit in labelled.visits if visit.diagnosis})
     for people, what in ((unlabelled, "No diagnosis"), (labelled.without_scans, "In the table but without a scan")):
         findings.notes += [f"{what} ({len(people)}): {' '.join(people)}"] * bool(people)
-    cells = pd.DataFrame([visit.cells for visit in visits])
-    for name in available(cells, ["age", "sex"]):
-        try:
-            person_column(cells, name, "the demographics baseline")
-        except InputError as error:
-            findings.problems.append((WHOLE_DATASET, str(error)))
     try:
-        tasks, skipped = design_tasks(usable, plan.settings)
-        findings.notes += [f"Tasks: {' '.join(tasks)}", *skipped]
+        design_tasks(visits, plan.settings.model_copy(update={"test_column": None, "test_dataset": None}))
     except InputError as error:
+        return str(error)
+    return None
+
+
+def _check_study(plan: Plan, datasets: Mapping[Path, list[Scan]], too_few: str | None, findings: Findings) -> None:
+    """Plan the study as a run would. Too few people are a fault only if the folds or tasks were asked for."""
+    asked = {"folds", "task"} & plan.settings.model_fields_set
+    try:
+        plan = design_study(plan, datasets)
+    except InputError as error:
+        if asked or not too_few or not _TOO_FEW.search(str(error)):
+            raise
         findings.notes.append(f"No study yet: {error}")
+        return
+    findings.notes += [f"Experiments: {' '.join(e.name for e in plan.experiments)}", f"Tasks: {' '.join(plan.tasks)}"]
+    findings.notes += plan.notes
+    used = {scan.key for scan in plan.scans}
+    studied = {(scan.participant_id, scan.session_id, scan.modality) for scan in plan.scans}
+    for scan in findings.accepted:
+        if scan.key not in used and (scan.participant_id, scan.session_id, scan.modality) in studied:
+            findings.unused.append((scan.source, "another run has the protocol that more of the cohort shares"))
+    members = usable_visits(plan.candidates, _header_statuses(plan))
+    refuse_biased_loss(plan.model_copy(update={"out_dir": Path("OUT_DIR")}), members)
 
 
 def _copies(scans: list[Scan]) -> Iterator[tuple[str, str]]:
@@ -73,36 +93,55 @@ def _copies(scans: list[Scan]) -> Iterator[tuple[str, str]]:
             yield scan.participant_id, f"{scan.source.name} is the same scan as {first.source.name}"
 
 
-def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
-    plan = Plan(settings=settings, source=bids_dir.absolute(), out_dir=Path())
-    found = dataset_scans(plan.source, settings)
-    plan.scans = accepted_scans(plan, found)
-    findings, sound = Findings(Counter(scan.modality for scan in plan.scans)), set()
+def _check_scans(plan: Plan, datasets: Mapping[Path, list[Scan]], findings: Findings) -> set[tuple[str, str]]:
+    """Returns the visits that have a sound scan."""
+    settings, sound = plan.settings, set()
     for scan in plan.scans:
         problems = scan_problems(scan)
         findings.problems += [(scan.participant_id, str(problem)) for problem in problems]
         sound |= set() if problems else {(scan.participant_id, scan.session_id)}
     findings.problems += _copies(plan.scans)
+    for root, scans in datasets.items():
+        joined = with_joined_runs(root, scans, settings)
+        findings.unused += unused_images(root, joined, settings.bids_filter_file, settings.derivatives)
+    findings.unused += [(scan.source, "--exclude rejects it") for scan in plan.rejected]
     try:
-        only_tracer(with_tracer(plan.scans, settings.tracer))
+        only_tracer(plan.scans)
     except InputError as error:
         findings.notes.append(f"For a PET study: {error}")
-    try:
-        _check_labels(plan, found, sound, findings)
-    except NoLabelsError as error:
-        findings.notes.append(f"Only the participant level can run: {error}")
-    except InputError as error:
-        findings.problems += [(who or WHOLE_DATASET, line) for who, line in error.problems]
+    return sound
+
+
+def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
+    """All that a run with these settings would refuse from headers and tables. It writes nothing."""
+    with tempfile.TemporaryDirectory() as unused_folder:
+        start = start_plan(bids_dir, Path(unused_folder, "out"), settings)
+        datasets, plan = find_datasets(start), start.model_copy(deep=True)
+        plan.scans = accepted_scans(plan, datasets)
+        findings = Findings(Counter(scan.modality for scan in plan.scans), plan.scans)
+        sound = _check_scans(plan, datasets, findings)
+        try:
+            _check_study(start, datasets, _check_labels(plan, datasets[plan.source], sound, findings), findings)
+        except NoLabelsError as error:
+            findings.notes.append(f"Only the participant level can run: {error}")
+        except InputError as error:
+            findings.problems += [(who or WHOLE_DATASET, line) for who, line in error.problems]
     findings.problems.sort()
+    findings.notes = list(dict.fromkeys(findings.notes))
     return findings
+
+
+def _header_statuses(plan: Plan) -> list[ScanStatus]:
+    statuses = []
+    for scan in plan.scans:
+        verdict = [{"state": "excluded", "kind": p.kind, "reason": p.reason} for p in fatal_problems(scan)]
+        statuses.append(ScanStatus.model_validate({"scan": scan} | (verdict[0] if verdict else {})))
+    return statuses
 
 
 def precheck(plan: Plan, sole_writer: Callable[[Plan], AbstractContextManager[None]]) -> list[ScanStatus]:
     """The scans that are plainly unusable. A study that they would stop is stopped now, not hours later."""
-    statuses = []
-    for scan in plan.scans:
-        verdict = [{"state": "excluded", "kind": p.kind, "reason": p.reason} for p in scan_problems(scan)]
-        statuses.append(ScanStatus.model_validate({"scan": scan} | (verdict[0] if verdict else {})))
+    statuses = _header_statuses(plan)
     unusable = [status for status in statuses if status.state != "ok"]
     try:
         refuse_biased_loss(plan, usable_visits(plan.candidates, statuses))

@@ -7,8 +7,10 @@ import numpy as np
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.learning.matching import matched_rows
 from nipype_adsig.learning.tasks import task_targets
+from nipype_adsig.study.copies import refuse_copies
 from nipype_adsig.study.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.people import people_table
+from nipype_adsig.study.protocols import in_batches
 from nipype_adsig.study.records import Candidate, Cohort, Exclusion, Member, Plan, ScanStatus
 
 
@@ -49,15 +51,17 @@ def refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
                 )
 
 
-def _refuse_copies(statuses: Sequence[ScanStatus]) -> None:
-    owner: dict[str, ScanStatus] = {}
-    for status in statuses:
-        first = owner.setdefault(status.content, status)
-        if status.state == "ok" and first.scan.participant_id != status.scan.participant_id:
-            raise InputError(
-                f"{first.scan.source} and {status.scan.source} are the same scan under two ids, which would put "
-                "one person on both sides of a split: leave one out with --exclude"
-            )
+def _in_batches(plan: Plan, members: list[Member]) -> tuple[list[Member], list[str], list[Exclusion]]:
+    members, traits, strays = in_batches(plan, members)
+    try:
+        refuse_biased_loss(plan, members)
+    except InputError:
+        named = ", ".join(stray.participant_id for stray in strays)
+        raise InputError(
+            f"{named} cannot be pooled with the rest, and leaving them out would bias the study: "
+            f"{strays[0].participant_id} {strays[0].reason}. List them in --exclude, or raise --max-unusable"
+        ) from None
+    return members, traits, strays
 
 
 def _first_visits(members: Sequence[Member]) -> list[Member]:
@@ -80,11 +84,12 @@ def _matched(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Excl
 def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
     """Each person's earliest usable visit, or all of them; the same people serve every method."""
     require_finished(statuses)
-    _refuse_copies([status for status in statuses if status.state == "ok"])
+    refuse_copies(plan, [status for status in statuses if status.state == "ok"])
     members = usable_visits(plan.candidates, statuses)
     refuse_biased_loss(plan, members)
     members = _first_visits(members) if plan.settings.sessions == "first" else members
     members = sorted(members, key=lambda member: member.participant_id)
+    members, batch_traits, strays = _in_batches(plan, members)
     members, unmatched = _matched(plan, members) if plan.settings.match else (members, [])
     tasks, skipped = design_tasks(members, plan.settings, plan.tasks)
     changes = {
@@ -92,7 +97,8 @@ def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
         "statuses": statuses,
         "tasks": tasks,
         "notes": plan.notes + skipped,
-        "exclusions": plan.exclusions + [s.exclusion() for s in statuses if s.state != "ok"] + unmatched,
+        "exclusions": plan.exclusions + [s.exclusion() for s in statuses if s.state != "ok"] + strays + unmatched,
+        "batch_traits": batch_traits,
         "candidates": [],
         "scans": [],
     }

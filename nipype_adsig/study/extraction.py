@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.files import atomic, digest, file_digest
 from nipype_adsig.study.records import Context, Extraction, ScanStatus
 
@@ -18,6 +19,7 @@ def extract_features(context: Context, status: ScanStatus, extractions: Sequence
     for extraction in extractions:
         if not set(extraction.channel) <= set(images.map_files):
             continue
+        labelled_regions(images)  # With a region missing, its features would not line up with other people's.
         method = context.method(extraction.method)
         settings = method.extraction_settings() | {name: file_digest(path) for name, path in method.assets().items()}
         name = digest(status.fingerprint, roi, extraction.key, method.version, settings)

@@ -1,17 +1,20 @@
 """Reading a dataset and settling, before any job runs, what will be done with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.diagnoses import EXCLUDE
+from nipype_adsig.dataset.diffusion_runs import with_joined_runs
 from nipype_adsig.dataset.labels import Labelled, read_labels
 from nipype_adsig.dataset.other_tools import with_other_tools
+from nipype_adsig.dataset.pet_history import refuse_unlike_pet
 from nipype_adsig.dataset.rejections import read_rejections
 from nipype_adsig.dataset.scans import Scan, chosen_people, describe_dataset, find_scans, is_synthetic
 from nipype_adsig.dataset.tracers import only_tracer, with_tracer
-from nipype_adsig.errors import InputError
+from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.shared_regions import check_roi_image
 from nipype_adsig.interfaces.fsl_support.staging import require_plain_path
 from nipype_adsig.settings import Settings
@@ -20,19 +23,19 @@ from nipype_adsig.study.design import design_experiments, design_tasks
 from nipype_adsig.study.evaluation_jobs import forecasts
 from nipype_adsig.study.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.folders import check_folders, check_results_fit, check_scan_folders
-from nipype_adsig.study.people import refuse_bad_columns
+from nipype_adsig.study.people import people_table, refuse_bad_columns
+from nipype_adsig.study.protocols import check_protocols, cohort_traits, keep_shared_runs
 from nipype_adsig.study.provenance import inputs_digest, refuse_other_preprocessing, refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
 
 
-def _start(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
+def start_plan(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     bids_dir, out_dir = bids_dir.absolute(), out_dir.absolute()
     name = str(describe_dataset(bids_dir).get("Name", bids_dir.name))
     plan = Plan(settings=settings, out_dir=out_dir, source=bids_dir, source_name=name)
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})
     plan.synthetic = any(map(is_synthetic, filter(None, (bids_dir, settings.test_dataset))))
     check_folders(plan)
-    refuse_other_preprocessing(plan)
     if settings.roi_image:
         check_roi_image(settings.roi_image, settings.roi)
     if settings.backend == "fsl":
@@ -47,29 +50,53 @@ def dataset_scans(root: Path, settings: Settings) -> list[Scan]:
     if settings.derivatives or own_folder:
         # A tool's folder may also hold the people of the study's other dataset.
         known = {scan.participant_id for scan in scans}
-        scans = with_other_tools(scans, settings.derivatives, filter_file, own_folder, bool(settings.roi_image))
+        scans = with_other_tools(scans, settings.derivatives, filter_file, own_folder, bool(settings.roi_image), root)
         scans = [scan for scan in scans if scan.participant_id in known or not (known and settings.test_dataset)]
     if not scans:
         raise InputError(f"{root} has no diffusion, T1 or PET scan" + f" that {filter_file} allows" * bool(filter_file))
     return with_tracer(scans, settings.tracer)
 
 
-def accepted_scans(plan: Plan, scans: Sequence[Scan]) -> list[Scan]:
-    """The scans that the user's options leave; those rejected by eye are noted in the plan."""
-    people = chosen_people(scans, plan.settings.participant_label)
-    rejected = read_rejections(plan.settings.exclude, scans) if plan.settings.exclude else {}
-    scans = [scan for scan in scans if scan.participant_id in people]
-    plan.exclusions += [exclusion_of(scan, "user", rejected[scan.key]) for scan in scans if scan.key in rejected]
-    return [scan for scan in scans if scan.key not in rejected]
+def find_datasets(plan: Plan) -> dict[Path, list[Scan]]:
+    """The scans of the study's dataset, and of its external test set."""
+    return {
+        root: dataset_scans(root, plan.settings) for root in filter(None, (plan.source, plan.settings.test_dataset))
+    }
 
 
-def plan_preprocessing(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
-    """The ``participant`` level: every scan, and no labels."""
-    plan = _start(bids_dir, out_dir, settings)
-    plan.scans = accepted_scans(plan, dataset_scans(plan.source, settings))
+def accepted_scans(plan: Plan, datasets: Mapping[Path, Sequence[Scan]], shell: str | None = None) -> list[Scan]:
+    """The scans that the user's options leave, with their runs joined; those rejected by eye are noted in the plan."""
+    settings, found = plan.settings, [scan for scans in datasets.values() for scan in scans]
+    people = chosen_people(found, settings.participant_label)
+    rejected = read_rejections(settings.exclude, found) if settings.exclude else {}
+    plan.chosen = sorted(people) if settings.participant_label else []
+    plan.rejected = [scan for scan in found if scan.key in rejected and scan.participant_id in people]
+    plan.exclusions += [exclusion_of(scan, "user", rejected[scan.key]) for scan in plan.rejected]
+    # Everybody has a say in the cohort's shell, so that runs for a few people each agree on it.
+    kept = {root: [scan for scan in scans if scan.key not in rejected] for root, scans in datasets.items()}
+    joined = [scan for root, scans in kept.items() for scan in with_joined_runs(root, scans, settings, shell)]
+    return [scan for scan in joined if scan.participant_id in people]
+
+
+def _check_outputs(plan: Plan) -> None:
+    refuse_other_preprocessing(plan)
+    if plan.experiments:
+        refuse_replacing(plan)
     check_scan_folders(plan, plan.scans)
     check_results_fit(plan)
+
+
+def plan_preprocessing(bids_dir: Path, out_dir: Path, settings: Settings, shell: str | None = None) -> Plan:
+    """The ``participant`` level: every scan, and no labels. ``shell`` is the one to fit, in place of the commonest."""
+    plan = start_plan(bids_dir, out_dir, settings)
+    plan.scans = accepted_scans(plan, {plan.source: dataset_scans(plan.source, settings)}, shell)
+    _check_outputs(plan)
     return plan
+
+
+def fatal_problems(scan: Scan) -> list[UnusableScanError]:
+    """A scan can do without a broken field map."""
+    return scan_problems(scan.model_copy(update={"fieldmaps": []}))
 
 
 def scans_to_run(candidates: Sequence[Candidate], scans: Sequence[Scan], settings: Settings) -> list[Scan]:
@@ -81,61 +108,73 @@ def scans_to_run(candidates: Sequence[Candidate], scans: Sequence[Scan], setting
     return [scan for scan in scans if scan.key in keys]
 
 
-def _read_datasets(plan: Plan) -> tuple[list[Scan], Labelled]:
+def _read_labels(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Labelled:
     settings = plan.settings
     if settings.test_column and settings.test_dataset:
         raise InputError("give either --test-column or --test-dataset, not both")
     if settings.test_labels and not settings.test_dataset:
         raise InputError("--test-labels needs --test-dataset")
-    scans = dataset_scans(plan.source, settings)
-    labelled = read_labels(plan.source, scans, settings, settings.labels)
+    labelled = read_labels(plan.source, datasets[plan.source], settings, settings.labels)
     if settings.test_column:
         mark_by_column(labelled.visits, settings.test_column)
     if settings.test_dataset:
-        test_scans = dataset_scans(settings.test_dataset, settings)
-        test = read_labels(settings.test_dataset, test_scans, settings, settings.test_labels)
+        test = read_labels(settings.test_dataset, datasets[settings.test_dataset], settings, settings.test_labels)
         labelled.visits += [visit.model_copy(update={"external": True}) for visit in test.visits]
         labelled.mapping |= test.mapping
-        scans += test_scans
+        labelled.notes += test.notes
     refuse_overlap(labelled.visits)
-    return scans, labelled
+    return labelled
 
 
 def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
     """Settle the tasks of a plan that has its candidates and experiments."""
     plan.diagnoses = {visit.participant_id: visit.diagnosis for visit in reversed(labelled.visits) if visit.diagnosis}
     plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
+    people_table(plan, plan.candidates)  # A bad column is named even where there are too few people as well.
     plan.tasks, skipped = design_tasks(plan.candidates, plan.settings)
-    plan.notes += skipped
+    plan.notes += labelled.notes + skipped
     refuse_bad_columns(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
     plan.inputs_digest = inputs_digest(plan)
-    refuse_replacing(plan)
-    check_scan_folders(plan, plan.scans)
-    check_results_fit(plan)
+    _check_outputs(plan)
     plan.forecasts = forecasts(plan)
     return plan
 
 
 def plan_study(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     """The ``group`` level. Whatever can be refused without computing is refused here."""
-    plan = _start(bids_dir, out_dir, settings)
-    found, labelled = _read_datasets(plan)
-    scans = accepted_scans(plan, found)
+    plan = start_plan(bids_dir, out_dir, settings)
+    return design_study(plan, find_datasets(plan))
+
+
+def _settle_scans(plan: Plan, scans: Sequence[Scan]) -> None:
+    """Choose the scans to run, and refuse those that are too unlike to be pooled."""
+    settings, serving = plan.settings, scans_to_run(plan.candidates, scans, plan.settings)
+    if settings.roi_image and any("pet" in scan.files for scan in serving):
+        raise InputError("--roi-image cannot serve PET that is not yet SUVR: the reference region needs the atlas")
+    plan.settings = settings.model_copy(update={"tracer": only_tracer(serving)})
+    refuse_unlike_pet(serving, settings.fwhm)
+    plan.traits = cohort_traits(serving, settings)
+    keep_shared_runs(plan)
+    plan.scans = scans_to_run(plan.candidates, serving, settings)
+    plan.notes += check_protocols(plan, {s.key for s in plan.scans if s.modality != "dwi" or not fatal_problems(s)})
+
+
+def design_study(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Plan:
+    """Complete a plan from :func:`start_plan`."""
+    settings, labelled, scans = plan.settings, _read_labels(plan, datasets), accepted_scans(plan, datasets)
     remaining = {scan.participant_id for scan in scans}
     visits = [visit for visit in labelled.visits if visit.participant_id in remaining]
     by_visit = scans_by_visit(scans)
     diagnosed = [visit for visit in visits if visit.diagnosis not in (None, EXCLUDE)]
     maps_by_visit = [{m for s in by_visit[v.participant_id, v.session_id] for m in s.maps} for v in diagnosed]
     cells = pd.DataFrame([visit.cells for visit in diagnosed])
-    plan.settings, plan.experiments, plan.notes = design_experiments(plan.settings, maps_by_visit, cells)
+    external = [visit.external for visit in diagnosed]
+    plan.settings, plan.experiments, plan.notes = design_experiments(plan.settings, maps_by_visit, cells, external)
     maps = {name for experiment in plan.experiments for name in experiment.maps}
     plan.candidates, left_out = find_candidates(visits, scans, maps, settings.join_days)
     plan.exclusions += left_out
     if not settings.participant_label:
         reason = f"in {Path(labelled.source).name}, but has no scan"
         plan.exclusions += [Exclusion(participant_id=p, kind="no-scan", reason=reason) for p in labelled.without_scans]
-    plan.scans = scans_to_run(plan.candidates, scans, settings)
-    if settings.roi_image and any("pet" in scan.files for scan in plan.scans):
-        raise InputError("--roi-image cannot serve PET that is not yet SUVR: the reference region needs the atlas")
-    plan.settings = plan.settings.model_copy(update={"tracer": only_tracer(plan.scans)})
+    _settle_scans(plan, scans)
     return finish_plan(plan, labelled)

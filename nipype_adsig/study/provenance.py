@@ -18,6 +18,7 @@ from nipype_adsig.settings import (
     PREPROCESSING,
     PROVENANCE,
     STUDY,
+    UNRECORDED_PREPROCESSING,
     VALIDATION,
     Settings,
     group_of,
@@ -72,13 +73,20 @@ def _record_in(path: Path) -> dict[str, Any]:
     return _recorded(Settings()) | recorded  # A setting that is newer than the record had its default then.
 
 
+def _idle(plan: Plan) -> set[str]:
+    """The preprocessing options that touch none of the plan's scans, among those that a record may lack."""
+    diffusion = any(scan.modality == "dwi" for scan in plan.scans)
+    anatomy = any(scan.modality == "T1w" for scan in plan.scans) and not plan.settings.roi_image
+    return {name for name in UNRECORDED_PREPROCESSING if not (anatomy if name == "head-size" else diffusion)}
+
+
 def refuse_replacing(plan: Plan) -> None:
     path = plan.derivatives.group / STUDY_FILE
     if plan.settings.overwrite or not path.exists():
         return
     before, now = _record_in(path), _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
     remedy, inputs = "keep it and give this one a --study NAME, or replace it with --overwrite", before.pop("inputs")
-    if changed := sorted(name for name in before | now if before.get(name) != now.get(name)):
+    if changed := sorted(name for name in set(before | now) - _idle(plan) if before.get(name) != now.get(name)):
         raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")
     if inputs not in (None, plan.inputs_digest):
         raise InputError(
@@ -89,11 +97,13 @@ def refuse_replacing(plan: Plan) -> None:
 
 def refuse_other_preprocessing(plan: Plan) -> None:
     """The studies in one folder share their maps and regions, which other settings would replace."""
+    if not plan.scans:
+        return
     now = plan.settings.of(PREPROCESSING)
     names = [field.alias or name for name, field in Settings.model_fields.items() if group_of(name) == PREPROCESSING]
     for path in [] if plan.settings.overwrite else sorted(plan.out_dir.glob(f"group*/{STUDY_FILE}")):
         before = _record_in(path)
-        changed = [name for name in names if name != "tracer" and before.get(name) != now.get(name)]
+        changed = [name for name in names if name not in {"tracer", *_idle(plan)} and before.get(name) != now.get(name)]
         if changed and before["BIDS_DIR"].is_dir():  # A table's study has no images.
             raise InputError(
                 f"{path.parent} holds a finished study with another {', '.join(changed)}, whose maps and regions "

@@ -13,9 +13,18 @@ from nipype_adsig.ownership import Ledger, files_under, scratch
 from nipype_adsig.report.study import StudyTables, write_study_report
 from nipype_adsig.study.confounding import confound_table, demographic_table, subgroup_table
 from nipype_adsig.study.models import EXHIBITS_FILE, read_exhibits, save_vote
-from nipype_adsig.study.overview import EXCLUSIONS_FILE, exclusion_table, scan_columns, top_files, write_quality
+from nipype_adsig.study.overview import (
+    EXCLUSIONS_FILE,
+    all_statuses,
+    exclusion_table,
+    exclusions_of_others,
+    scan_columns,
+    top_files,
+    write_quality,
+)
 from nipype_adsig.study.people import SITE, people_table
 from nipype_adsig.study.provenance import write_study_file
+from nipype_adsig.study.quality_by_diagnosis import quality_table
 from nipype_adsig.study.records import Cohort, Plan
 from nipype_adsig.study.results import collect_results
 
@@ -57,6 +66,8 @@ def _write_study(cohort: Cohort, tables: StudyTables, model_folders: Sequence[st
         "predictions": results.predictions(),
         "features": _regional_features(cohort),
         "comparisons": results.comparisons,
+        "comparisons_external": results.external_comparisons,
+        "quality_by_diagnosis": tables.quality,
         "permutations": results.permutations,
         "demographics": tables.demographics,
         "confounds": tables.confounds,
@@ -96,14 +107,15 @@ def publish_study(cohort: Cohort, prediction_files: Sequence[str], model_folders
     results = collect_results(cohort, prediction_files)
     tables = StudyTables(
         results, demographic_table(cohort), confound_table(cohort), subgroup_table(cohort, results.runs),
-        exclusion_table(cohort.exclusions),
+        exclusion_table(cohort.exclusions), quality_table(cohort),
     )  # fmt: skip
     with scratch(cohort.out_dir) as aside:
         _write_study(cohort, tables, model_folders, aside / "group", aside / "report.html")
         _swap_in(cohort, aside / "group", aside / "report.html")
+    exclusions = cohort.exclusions + exclusions_of_others(cohort)
     with top_files(cohort) as aside:
         if cohort.statuses:
-            write_quality(cohort, cohort.statuses, aside)
+            write_quality(cohort, all_statuses(cohort, cohort.statuses), exclusions, aside)
         if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
-            write_table(aside / EXCLUSIONS_FILE, tables.exclusions)
+            write_table(aside / EXCLUSIONS_FILE, exclusion_table(exclusions))
     return str(cohort.derivatives.report)

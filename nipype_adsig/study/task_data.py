@@ -67,26 +67,25 @@ class TaskData(TaskRows):
         self.experiment = experiment
         self.method = cohort.method(experiment.method)
         covariates = experiment_covariates(experiment, cohort.experiments, cohort.settings)
-        self.settings = cohort.settings.model_copy(update={"covariates": covariates})
-        self.columns = self.table[estimator_columns(experiment, self.settings)]
+        corrections = {"covariates": covariates, "harmonize": cohort.harmonize_by(experiment)}
+        self.settings = cohort.settings.model_copy(update=corrections)
+        names = [experiment.image_only, "clinical"] if experiment.image_only else []
+        self.parts: list[TaskData] = [TaskData(cohort, task, cohort.experiment(name)) for name in names]
+        read = [name for data in self.parts or [self] for name in estimator_columns(data.experiment, data.settings)]
+        self.columns = self.table[list(dict.fromkeys(read))]
 
     @cached_property
     def X(self) -> pd.DataFrame:
         return feature_table(self.experiment, self.members, self.columns)
 
     def estimator(self) -> BaseEstimator:
-        if not self.experiment.image_only:
-            return self.method.estimator(self.experiment, self.settings)
-        images, columns = self._parts()
-        return ImagesAndColumns(images.estimator(), columns.estimator())
-
-    def _parts(self) -> list["TaskData"]:
-        names = [self.experiment.image_only, "clinical"] if self.experiment.image_only else []
-        return [TaskData(self.cohort, self.task, self.cohort.experiment(name)) for name in names]
+        if self.parts:
+            return ImagesAndColumns(*(part.estimator() for part in self.parts))
+        return self.method.estimator(self.experiment, self.settings)
 
     def explain(self, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
         """Images with columns hold the very model of the images alone, which is explained there."""
-        return [] if self.experiment.image_only else self.method.explain(self.experiment, fitted, training, stem)
+        return [] if self.parts else self.method.explain(self.experiment, fitted, training, stem)
 
     def fingerprint(self) -> str:
         """Of all that a fit depends on. Feature files are named by their own fingerprints."""
@@ -97,5 +96,5 @@ class TaskData(TaskRows):
             (self.experiment.model_dump(), self.task, self.settings.model_dump(include=learning)),
             [(m.participant_id, m.session_id, m.diagnosis, m.external) for m in self.members],
             (self.columns.to_dict("list"), features),
-            [part.fingerprint() for part in self._parts()],
+            [part.fingerprint() for part in self.parts],
         )

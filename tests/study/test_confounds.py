@@ -16,7 +16,7 @@ def test_a_site_tied_to_diagnosis_is_exposed_at_the_top(tiny_dataset, tmp_path, 
     data = tiny_dataset(people=20, effect=0)
     assert "Confound" not in adsig(*data.arguments(tmp_path))[1] + (tmp_path / "report.html").read_text()
     edit_people(data, site=["B", "A", *"AB" * 9])
-    status, said = adsig(*data.arguments(tmp_path))
+    status, said = adsig(*data.arguments(tmp_path, "--overwrite"))
     page = (tmp_path / "report.html").read_text()
     assert status == 0
     assert "Site alone predicts the label" in said

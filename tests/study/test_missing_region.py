@@ -1,0 +1,23 @@
+"""A person's own label image that lacks one of the study's regions."""
+
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.study.extraction import extract_features
+
+
+@pytest.mark.parametrize(
+    ("labels", "lacking"), [([17, 53], "left or right amygdala"), ([17, 53, 18], "right amygdala")]
+)
+def test_the_scan_is_excluded_by_the_regions_name_before_any_method_runs(tmp_path, labels, lacking):
+    file = str(tmp_path / "labels.nii")
+    nib.save(nib.Nifti1Image(np.resize(np.int16(labels), (4, 4, 4)), np.eye(4)), file)
+    status = SimpleNamespace(images=lambda _, roi: ScanImages({"T1w": file}, file, roi, "affine.txt"))
+    context = SimpleNamespace(settings=SimpleNamespace(roi=["hippocampus", "amygdala"]), out_dir=tmp_path)
+    with pytest.raises(UnusableScanError, match=f"the label image has no {lacking}"):
+        extract_features(context, status, [SimpleNamespace(channel=("T1w",))])
