@@ -45,6 +45,7 @@ plugin = "Linear"
 roi-image = "roi.nii.gz"
 
 [sift-bow]
+vocabularies = 1
 vocabulary-sizes = [8]
 keep = [1.0]
 """

@@ -14,7 +14,10 @@ from pydantic import BaseModel, ValidationError
 from nipype_adsig import __version__
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
+from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
+from nipype_adsig.execution.fingerprints import PREPROCESSING_VERSIONS
 from nipype_adsig.files import StrPath, digest, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
 from nipype_adsig.learning.evaluation import fit_fresh
@@ -23,10 +26,13 @@ from nipype_adsig.learning.voting import MajorityVote
 from nipype_adsig.methods.base import Exhibit, Experiment, Training
 from nipype_adsig.methods.registry import method_class
 from nipype_adsig.settings import PREPROCESSING
-from nipype_adsig.study.records import Cohort, Member
+from nipype_adsig.study.familiarity import ColumnRecord, record_column
+from nipype_adsig.study.protocols import member_traits
+from nipype_adsig.study.records import BATCH, Cohort, Member, Plan
 from nipype_adsig.study.task_data import TaskData
 
 EXHIBITS_FILE = "exhibits.json"
+_LAYOUT_SCANS = 40
 
 
 class About(BaseModel):
@@ -44,6 +50,10 @@ class About(BaseModel):
     profile_ranges: dict[str, tuple[float, float]]
     salt: str
     trained_on: list[str]
+    column_records: dict[str, ColumnRecord] = {}
+    preprocessing: dict[str, list[str]] = {}
+    batch_traits: list[str] = []
+    batch_site: str | None = None
 
 
 @dataclass
@@ -52,9 +62,10 @@ class Model:
     estimator: Any
     regions: nib.Nifti1Image | None = None
     assets: dict[str, np.ndarray] = field(default_factory=dict)
+    layouts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
     def save(self, path: StrPath) -> str:
-        content = {"estimator": self.estimator, "assets": self.assets}
+        content = {"estimator": self.estimator, "assets": self.assets, "layouts": self.layouts}
         if self.regions is not None:
             content |= {"regions": np.asarray(self.regions.dataobj), "regions_affine": self.regions.affine}
         extra = method_class(self.about.experiment.method).estimator_classes
@@ -65,7 +76,7 @@ def load_model(path: StrPath) -> Model:
     about, content = read_model(path, lambda about: method_class(about["experiment"]["method"]).estimator_classes)
     try:
         regions = nib.Nifti1Image(content["regions"], content["regions_affine"]) if "regions" in content else None
-        return Model(About(**about), content["estimator"], regions, content["assets"])
+        return Model(About(**about), content["estimator"], regions, content["assets"], content.get("layouts", {}))
     except (KeyError, TypeError, ValidationError) as error:
         raise InputError(f"{path} is damaged: its description is incomplete") from error
 
@@ -84,15 +95,43 @@ def member_profile(member: Member, experiment: Experiment) -> dict[str, float]:
     return {name: value for name, value in profile.items() if name.split()[0] in experiment.maps}
 
 
+def preprocessing_of(plan: Plan, member: Member, experiment: Experiment) -> dict[str, str]:
+    """The tool, back end, version and protocol behind the maps that an experiment reads."""
+    modalities = sorted({MODALITY_OF_MAP[name] for name in experiment.maps})
+    traits = {name: value for name, value in member_traits(plan, member).items() if name.split()[0] in modalities}
+    backend = f"FSL {plan.tools.get('FSL', '')}".strip() if plan.settings.backend == "fsl" else plan.settings.backend
+    for modality in modalities:
+        traits[f"{modality} back end"] = f"{backend}, version {PREPROCESSING_VERSIONS[modality]}"
+    return traits
+
+
+def member_view(plan: Plan, member: Member, name: str, box: Box) -> np.ndarray:
+    status = member.statuses[MODALITY_OF_MAP[name]]
+    return coarse_view(str(plan.out_dir / status.outputs[name]), status.fingerprint, box)
+
+
+def _layouts(data: TaskData, regions_file: Path) -> dict[str, dict[str, np.ndarray]]:
+    rows = data.training[:: -(-len(data.training) // _LAYOUT_SCANS)]
+    box = surroundings(str(regions_file), data.cohort.settings.roi)
+    views = {
+        name: [member_view(data.cohort, data.members[r], name, box) for r in rows] for name in data.experiment.maps
+    }
+    return {name: layout for name, own in views.items() if (layout := usual_layout(own, box))}
+
+
 def _about(data: TaskData) -> About:
     cohort, experiment = data.cohort, data.experiment
     members = [data.members[row] for row in data.training]
     salt = digest([[status.content for status in member.statuses.values()] or member.cells for member in members])
     hashes = {mark for person, scans in (marks(m, salt) for m in members) for mark in (person, *scans)}
     profiles = pd.DataFrame([member_profile(member, experiment) for member in members])
-    kept = cohort.settings.model_dump(by_alias=True, include={"roi", "covariates", "harmonize", "join_days"})
+    kept = data.settings.model_dump(by_alias=True, include={"roi", "covariates", "harmonize", "join_days"})
     # Only an asset's file type is kept: its path may name a person.
     asset_types = {name: "".join(path.suffixes[-2:]) for name, path in data.method.assets().items()}
+    traits = pd.DataFrame([preprocessing_of(cohort, member, experiment) for member in members])
+    # An image of a child says little to a model of the old, whether or not the model is told the age.
+    names = dict.fromkeys([*data.columns, *["age"] * bool(experiment.channels)])
+    checked = data.table.iloc[data.training].filter(list(names))
     numeric = pd.api.types.is_numeric_dtype
     return About(
         package_version=__version__,
@@ -108,6 +147,10 @@ def _about(data: TaskData) -> About:
         profile_ranges={name: (column.min(), column.max()) for name, column in profiles.items()},
         salt=salt,
         trained_on=sorted(hashes),
+        column_records={name: record_column(column) for name, column in checked.items()},
+        preprocessing={name: sorted(column.dropna().unique()) for name, column in traits.items()},
+        batch_traits=cohort.batch_traits if BATCH in data.columns else [],
+        batch_site=cohort.settings.harmonize if BATCH in data.columns else None,
     )
 
 
@@ -115,7 +158,7 @@ def _model(data: TaskData, estimator: Any) -> Model:
     shared = data.cohort.settings.roi_image
     regions = load_labels(shared) if shared and data.experiment.channels else None
     assets = {name: np.fromfile(path, np.uint8) for name, path in data.method.assets().items()}
-    return Model(_about(data), estimator, regions, assets)
+    return Model(_about(data), estimator, regions, assets, _layouts(data, shared) if shared else {})
 
 
 def model_name(experiment: str, task: str) -> str:
@@ -139,7 +182,7 @@ def fit_model(cohort: Cohort, experiment: str, task: str) -> list[str]:
             return status.images(cohort.out_dir, list(cohort.settings.roi))
 
         training = Training(X, y, data.classes, images)
-        exhibits = data.method.explain(data.experiment, fitted, training, folder / f"{experiment}_{task}")
+        exhibits = data.explain(fitted, training, folder / f"{experiment}_{task}")
         write_json(folder / EXHIBITS_FILE, [exhibit.model_dump() for exhibit in exhibits])
     return [str(folder)]
 

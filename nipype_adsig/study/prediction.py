@@ -1,18 +1,21 @@
 """Applying a saved model to people without labels."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
+from nipype_adsig.dataset.columns import USUAL_NAMES, person_column, person_columns
 from nipype_adsig.dataset.feature_table import read_rows
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.labels import read_visits
-from nipype_adsig.dataset.tables import matching_columns, read_table, write_table
+from nipype_adsig.dataset.tables import column_key, read_table, write_table
 from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.descriptors.layout import likeness
+from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import atomic, file_digest
 from nipype_adsig.imaging.images import save_image
@@ -21,28 +24,35 @@ from nipype_adsig.learning.tasks import task_classes
 from nipype_adsig.methods.registry import method_class
 from nipype_adsig.report.pages import write_prediction_pages
 from nipype_adsig.settings import UNRECORDED_PREPROCESSING, Settings
+from nipype_adsig.study import familiarity
 from nipype_adsig.study.candidates import find_candidates
 from nipype_adsig.study.cohort import require_finished, usable_visits
-from nipype_adsig.study.models import About, Model, load_model, marks, member_profile
+from nipype_adsig.study.models import About, Model, load_model, marks, member_profile, member_view, preprocessing_of
 from nipype_adsig.study.overview import top_files, write_overview
 from nipype_adsig.study.people import feature_table
 from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
+from nipype_adsig.study.protocols import cohort_traits, keep_shared_runs, mark_batches, member_traits
 from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan, ScanStatus
 from nipype_adsig.study.table_plan import start_table_plan
 
 
 def _model_columns(about: About, visits: Sequence[Visit]) -> pd.DataFrame:
-    cells = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits)))
-    table = pd.DataFrame(index=cells.index)
-    for name, kind in about.columns.items():
-        absent = not matching_columns(cells, USUAL_NAMES.get(name.casefold(), [name]))
-        if absent and name == about.settings["harmonize"]:
-            table[name] = None  # An unseen site.
+    """A column that only corrects the features may be absent; each person is then told so."""
+    cells, columns = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits))), {}
+    kinds = dict.fromkeys(about.column_records, "number") | about.columns
+    features, present = set(about.experiment.columns), set(map(column_key, cells))
+    numbers = [name for name in about.experiment.columns if kinds[name] == "number"]
+    read = person_columns(cells, dict.fromkeys(numbers, "the model needs it"))  # At once, as there may be thousands.
+    for name, kind in kinds.items():
+        if name not in features and not present & set(map(column_key, USUAL_NAMES.get(name.casefold(), [name]))):
+            columns[name] = pd.Series(np.nan, cells.index, object if kind == "text" else float)
             continue
-        table[name] = person_column(cells, name, "the model needs it", text=kind == "text")
-        if kind == "number" and not pd.api.types.is_numeric_dtype(table[name]):
-            raise InputError(f"column {name!r} holds text, and the model was trained on numbers there")
-    return table
+        with nullcontext() if name in about.columns else suppress(InputError):  # Otherwise it is only looked at.
+            column = read[name] if name in read else person_column(cells, name, "the model needs it", kind == "text")
+            if kind == "number" and not pd.api.types.is_numeric_dtype(column):
+                raise InputError(f"column {name!r} holds text, and the model was trained on numbers there")
+            columns[name] = column
+    return pd.DataFrame(columns, index=cells.index)
 
 
 def _unpacked(model: Model, folder: Path) -> dict[str, Any]:
@@ -95,9 +105,11 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
     from_table = bids_dir.is_file() and not about.experiment.channels
     if list(out_dir.glob("group*/study.toml")):
         raise InputError(f"{out_dir} holds a study: give predict its own OUT_DIR")
-    plan = (start_table_plan if from_table else plan_preprocessing)(
-        bids_dir, out_dir, settings.model_copy(update=trained)
-    )
+    used, shells = settings.model_copy(update=trained), about.preprocessing.get("dwi shell", [])
+    if from_table:
+        plan = start_table_plan(bids_dir, out_dir, used)
+    else:
+        plan = plan_preprocessing(bids_dir, out_dir, used, shells[0] if len(shells) == 1 else None)
     if (version := method_class(about.experiment.method).version) != about.method_version:
         raise InputError(
             f"{model_file} was trained with version {about.method_version} of {about.experiment.method}, "
@@ -110,33 +122,55 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
     plan.notes = [note] if (note := plan.method(about.experiment.method).prepare(plan.settings)) else []
     maps, left_out = about.experiment.maps, list[Exclusion]()
     if from_table:
-        plan.candidates = [Candidate(**dict(visit)) for visit in read_rows(plan.source, settings)[1]]
+        source, rows = read_rows(plan.source, settings)
+        plan.candidates, plan.notes = [Candidate(**dict(row)) for row in rows], plan.notes + source.notes
     else:
-        visits = read_visits(plan.source, plan.scans, settings)
+        visits = read_visits(plan.source, plan.scans, settings, plan.notes)
         plan.candidates, left_out = find_candidates(visits, plan.scans, maps, plan.settings.join_days, labelled=False)
     if not plan.candidates:
         raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
     plan.exclusions += left_out
     _model_columns(about, plan.candidates)
     _refuse_replacing(model_file, plan)
+    plan.traits = cohort_traits(plan.scans, plan.settings, about.preprocessing.get("dwi resolution", []))
+    keep_shared_runs(plan, about.preprocessing)
     plan.scans = scans_to_run(plan.candidates, plan.scans, plan.settings)
     return plan
 
 
-def _oddities(about: About, member: Member) -> list[str]:
-    """Profile values further outside the training range than half its width, and than a tenth of their size."""
-    found = []
-    for name, value in member_profile(member, about.experiment).items():
-        low, high = about.profile_ranges.get(name, (value, value))
-        slack = max((high - low) / 2, 0.1 * abs(high))
-        if not low - slack <= value <= high + slack:
-            found.append(f"{name} is {value:.3g} (trained on {low:.3g} to {high:.3g})")
-    return found
+def _doubt_layout(model: Model, plan: Plan, member: Member, doubt: familiarity.Doubts) -> None:
+    for name, layout in model.layouts.items():
+        found = likeness(member_view(plan, member, name, Box(tuple(layout["shape"]), layout["affine"])), layout["mean"])
+        odd, far = layout["limits"]
+        if found < odd:
+            (doubt.far if found < far else doubt.odd).append(
+                f"{name} correlates by only {found:.2f} with the training scans around the regions: "
+                "is it in their space, and the right way up?"
+            )
+
+
+def _doubts(model: Model, plan: Plan, members: Sequence[Member], rows: pd.DataFrame) -> list[familiarity.Doubts]:
+    about, doubts = model.about, [familiarity.Doubts() for _ in members]
+    records = about.column_records or familiarity.estimated_records(model.estimator)
+    familiarity.doubt_values(rows, records, doubts)
+    familiarity.doubt_gaps(rows[list(about.columns)], records, about.experiment.columns, doubts)
+    for member, doubt in zip(members, doubts, strict=True):
+        familiarity.doubt_profile(member_profile(member, about.experiment), about.profile_ranges, doubt)
+        traits = preprocessing_of(plan, member, about.experiment)
+        familiarity.doubt_traits(traits, about.preprocessing, model.regions is not None, doubt)
+        _doubt_layout(model, plan, member, doubt)
+        if (about.experiment.columns and not records) or (about.experiment.channels and not about.preprocessing):
+            doubt.notes.append("only partly checked, as the model holds no full record of its training data")
+    return doubts
 
 
 def _familiarity(about: About, member: Member) -> str:
     person, scans = marks(member, about.salt)
     return "same scan" if set(scans) & set(about.trained_on) else "same id" if person in about.trained_on else ""
+
+
+def _flags(member: Member) -> list[str]:
+    return [str(flags) for status in member.statuses.values() if (flags := status.quality.get("flags"))]
 
 
 def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus]) -> str:
@@ -147,13 +181,20 @@ def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus])
     write_overview(plan, statuses)
     if not members:
         raise InputError(f"no scan is usable: see {plan.out_dir / 'exclusions.tsv'}")
-    X = feature_table(about.experiment, members, _model_columns(about, members))
+    if about.batch_traits:
+        mark_batches(members, [member_traits(plan, m) for m in members], about.batch_traits, about.batch_site)
+    rows = _model_columns(about, members)
+    X = feature_table(about.experiment, members, rows[list(about.columns)])
     who = [(m.participant_id, m.session_id, about.experiment.name, about.task) for m in members]
     table = pd.DataFrame(who, columns=["participant_id", "session_id", "experiment", "task"])
-    table = table.join(predict_rows(model.estimator, X, task_classes(about.task)))
-    seen, odd = [_familiarity(about, m) for m in members], [_oddities(about, m) for m in members]
-    table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(found) for found in odd]
-    table["flags"] = ["; ".join([f"{s} as in training"] * bool(s) + found) for s, found in zip(seen, odd, strict=True)]
+    seen, doubts = [_familiarity(about, m) for m in members], _doubts(model, plan, members, rows)
+    answers = predict_rows(model.estimator, X, task_classes(about.task))
+    table = table.join(answers[[not doubt.far for doubt in doubts]])
+    table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(d.far or d.odd) for d in doubts]
+    table["flags"] = [
+        "; ".join([*doubt.far, *doubt.odd, *doubt.notes, *[f"{same} as in training"] * bool(same), *_flags(member)])
+        for same, doubt, member in zip(seen, doubts, members, strict=True)
+    ]
     table["model"] = _model_mark(model_file)
     table["synthetic"] = about.synthetic or plan.synthetic
     _refuse_other_answers(plan, table)

@@ -1,0 +1,86 @@
+"""predict gives no class where the input is far from the training data."""
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from nipype_adsig.cli.main import main
+from nipype_adsig.descriptors import layout
+from nipype_adsig.study import familiarity
+
+
+def people(count, seed):
+    rng, ill = np.random.default_rng(seed), np.arange(count) % 2
+    columns = {"age": rng.uniform(60, 90, count), "sex": rng.choice(["F", "M"], count)}
+    columns |= {side: rng.normal(3700 - 600 * ill, 400) for side in ("left", "right")}
+    return pd.DataFrame({"ID": [f"p{seed}x{n}" for n in range(count)], "DX": np.array(["CN", "AD"])[ill]} | columns)
+
+
+def test_rows_in_other_units_blank_rows_and_children_get_no_class(tmp_path, adsig):
+    people(60, 0).to_csv(tmp_path / "train.csv", index=False)
+    options = ["--method", "clinical", "--folds", "2", "--repeats", "1", "--plugin", "Linear"]
+    assert main(["table", str(tmp_path / "train.csv"), str(tmp_path / "study"), *options]) == 0
+    new = people(40, 1).drop(columns="DX")
+    new.loc[0, ["left", "right"]] /= 1000
+    new.loc[1, ["age", "sex", "left", "right"]] = np.nan
+    new.loc[2, "age"], new.loc[3, "left"] = 8, np.nan
+    new.to_csv(tmp_path / "new.csv", index=False)
+    command = [
+        "predict",
+        tmp_path / "study/group/models/clinical_CN-vs-AD.adsig",
+        tmp_path / "new.csv",
+        tmp_path / "out",
+    ]
+    status, said = adsig(*command, "--plugin", "Linear")
+    rows = pd.read_csv(tmp_path / "out/predictions.tsv", sep="\t").set_index("participant_id").loc[new["ID"]]
+    assert status == 0 and "3 of 40 get no class" in said
+    assert rows["predicted"].isna().tolist() == rows["p_AD"].isna().tolist() == [True] * 3 + [False] * 37
+    for flags, cause in zip(rows["flags"], ["left is", "4 of the model's 4", "age is 8", "missing"], strict=False):
+        assert cause in flags
+    assert "no class is given" in (tmp_path / "out/sub-p1x0.html").read_text()
+
+    new.assign(right=new["right"] * 0.9).to_csv(tmp_path / "new.csv", index=False)
+    status, said = adsig(*command, "--plugin", "Linear")
+    assert status == 2 and "has another answer" in said
+
+
+def test_ordinary_people_of_a_real_wide_table_keep_their_class(real_data):
+    table = pd.read_csv(real_data / "tables/oasis1_freesurfer_volumes.csv").select_dtypes("number")
+    records = {name: familiarity.record_column(column) for name, column in table[::2].items()}
+    doubts = [familiarity.Doubts() for _ in table.index[1::2]]
+    familiarity.doubt_values(table[1::2], records, doubts)
+    assert sum(bool(doubt.far) for doubt in doubts) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "trained", "new", "verdict"),
+    [
+        ("dwi shell", "1000", "2000", "far"),
+        ("dwi resolution", "2x2x2", "2x2x3", "odd"),
+        ("T1w tool", "FreeSurfer 7.4.1", "adsig", "far"),
+        ("T1w tool", "FreeSurfer 7.4.1", "FreeSurfer 6.0.0", "odd"),
+        ("pet reference region", "pons", "cerebellum", "far"),
+    ],
+)
+def test_other_preprocessing_is_named(name, trained, new, verdict):
+    doubt = familiarity.Doubts()
+    familiarity.doubt_traits({name: new}, {name: [trained]}, False, doubt)
+    assert doubt == familiarity.Doubts(**{verdict: [f"{name} is {new} (trained on {trained})"]})
+
+
+def test_real_slabs_pass_unless_upside_down_or_moved(real_data, tmp_path):
+    root = real_data / "oasis-slabs"
+    files = sorted(root.glob("sub-*/anat/*_T1w.nii.gz"))
+    box = layout.surroundings(str(next(root.glob("*_dseg.nii.gz"))), ["hippocampus"])
+    usual = layout.usual_layout([layout.coarse_view(str(file), "", box) for file in files[:20]], box)
+
+    def is_far(file):
+        return layout.likeness(layout.coarse_view(str(file), "", box), usual["mean"]) < usual["limits"][1]
+
+    assert not any(map(is_far, files[20:]))
+    image = nib.as_closest_canonical(nib.load(files[-1]))
+    data = image.get_fdata()
+    for number, wrong in enumerate([data[:, :, ::-1], np.roll(data, 20, 0), np.roll(data, -20, 2)]):
+        nib.save(nib.Nifti1Image(wrong, image.affine), tmp_path / f"{number}.nii")
+        assert is_far(tmp_path / f"{number}.nii")
