@@ -15,6 +15,7 @@ PROVENANCE = "provenance"
 # Studies and models that were stored without these options were made with these values.
 UNRECORDED_PREPROCESSING: dict[str, Any] = {
     "join-runs": False, "correct-distortion": False, "repair-slices": False, "dwi-mask": "otsu", "head-size": "brain",
+    "remove-shading": False,
 }  # fmt: skip
 _UNRECORDED_METHODS: dict[str, dict[str, Any]] = {
     "sift-bow": {"vocabularies": 1},
@@ -128,6 +129,7 @@ class Settings(Options):
         "robust", PREPROCESSING, "NAME", "how the brain is found in a diffusion scan")
     head_size: Literal["skull", "brain"] = option(
         "skull", PREPROCESSING, "NAME", "what head size is measured on, if the scan has it")
+    remove_shading: bool = option(True, PREPROCESSING, "", "level a T1 scan whose bias field is too strong for N4")
     tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
     tracer: str | None = option(None, PREPROCESSING, "NAME", "the PET tracer, where a dataset has several")
     fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)

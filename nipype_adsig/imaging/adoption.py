@@ -1,6 +1,6 @@
 """Taking over another tool's maps and segmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,16 +10,18 @@ from scipy import signal
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.anatomy import Anatomy
 from nipype_adsig.imaging.atlas import filled_template, temporal_atlas, temporal_grid
-from nipype_adsig.imaging.bias import correct_bias
+from nipype_adsig.imaging.bias import pose_and_correct
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.labels import REGION_LABELS
+from nipype_adsig.imaging.mp2rage import without_noisy_background
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.quality import Quality, check_regions, first_passing
+from nipype_adsig.imaging.quality import Anatomy, Quality, check_regions, first_passing
 from nipype_adsig.imaging.shared_regions import labels_on_grid
+from nipype_adsig.imaging.t1w.gate import first_usable
+from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
 from nipype_adsig.imaging.templates import load_brain_mask
 
 TYPICAL_DIFFUSIVITY = 0.9e-3
@@ -84,11 +86,13 @@ def check_given(image: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.nda
     return quality
 
 
-def _attempt(anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool, wide: bool, route: str) -> Anatomy:
+def _attempt(
+    anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool, remove_shading: bool, wide: bool, route: str
+) -> Anatomy:
     image = to_ras(anatomy)
-    affine = find_brain(image, wide)
+    find = partial(find_brain, wide=wide)
+    affine, image = pose_and_correct(image, find, remove_shading) if unbias else (find(image), image)
     brain = Grid.of(load_brain_mask()).moved(affine).image(values(load_brain_mask()))
-    image = correct_bias(image, brain) if unbias else image
     regions = labels_on_grid(labels, image)
     quality = check_given(image, Grid.of(image).image(regions), affine, route)
     mask = (resample(brain, Grid.of(image), order=0) > 0) | (regions > 0)
@@ -97,7 +101,25 @@ def _attempt(anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool, wi
     )
 
 
-def adopt_regions(anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool = False) -> Anatomy:
+def _routes(
+    anatomy: nib.Nifti1Image, labels: nib.Nifti1Image, unbias: bool = False, remove_shading: bool = False
+) -> dict[str, Callable[[str], Anatomy]]:
+    attempt = partial(_attempt, anatomy, labels, unbias, remove_shading)
+    return {"given labels": partial(attempt, False), "given labels, wide search": partial(attempt, True)}
+
+
+def adopt_regions(anatomy: nib.Nifti1Image, labels: nib.Nifti1Image) -> Anatomy:
     """Keep the given labels, but find the head's pose and put them through the quality gate like our own."""
-    attempt = partial(_attempt, anatomy, labels, unbias)
-    return first_passing({"given labels": partial(attempt, False), "given labels, wide search": partial(attempt, True)})
+    return first_passing(_routes(anatomy, labels))
+
+
+def adopt_t1w_regions(
+    t1w: nib.Nifti1Image,
+    labels: nib.Nifti1Image,
+    unbias: bool = False,
+    head_size: HeadSizeFrom = "skull",
+    remove_shading: bool = True,
+) -> Anatomy:
+    """The same for a real T1 scan, whose image quality and head size are measured too."""
+    t1w = without_noisy_background(t1w)
+    return first_usable(t1w, _routes(t1w, labels, unbias, remove_shading), head_size)

@@ -6,6 +6,7 @@ from typing import Any
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, isdefined, traits
 
 from nipype_adsig.files import write_json
+from nipype_adsig.interfaces.anat import HeadSizeInputSpec, ShadingInputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
@@ -32,7 +33,7 @@ class AdoptMap(Interface):
         return {"out_file": save_image(load_map(self.inputs.in_files, self.inputs.name), folder / "map.nii.gz")}
 
 
-class AdoptRegionsInputSpec(InputSpec):
+class AdoptRegionsInputSpec(HeadSizeInputSpec, ShadingInputSpec):
     labels_file = File(exists=True, mandatory=True, desc="aseg, FIRST's or any label image with 17, 53, 18 and 54")
     t1w_file = File(exists=True, mandatory=True, xor=["md_file"], desc="the T1 scan, in the labels' space")
     md_file = File(exists=True, mandatory=True, xor=["t1w_file"], requires=["fa_file"], desc="or MD in mm2/s")
@@ -52,16 +53,16 @@ class AdoptRegions(Interface):
     output_spec = AdoptRegionsOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.adoption import adopt_regions
+        from nipype_adsig.imaging.adoption import adopt_regions, adopt_t1w_regions
         from nipype_adsig.imaging.contrast import t1w_like
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
 
-        inputs = self.inputs
+        inputs, labels = self.inputs, load_labels(self.inputs.labels_file)
         if isdefined(inputs.t1w_file):
-            anatomy = load_image(inputs.t1w_file)
+            t1w = load_image(inputs.t1w_file)
+            adopted = adopt_t1w_regions(t1w, labels, inputs.correct_bias, inputs.head_size, inputs.remove_shading)
         else:
-            anatomy = t1w_like(load_image(inputs.fa_file), load_image(inputs.md_file))
-        adopted = adopt_regions(anatomy, load_labels(inputs.labels_file), inputs.correct_bias)
+            adopted = adopt_regions(t1w_like(load_image(inputs.fa_file), load_image(inputs.md_file)), labels)
         return save_placement(adopted, folder) | {
             "t1w_file": save_image(adopted.corrected, folder / "t1w.nii.gz"),
             "mask_file": save_image(adopted.mask, folder / "mask.nii.gz"),

@@ -76,8 +76,12 @@ def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w:
     return _outputs(regions, "regions", "affine", "quality")
 
 
+def _t1w_options(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(include={"head_size", "remove_shading"})
+
+
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
-    anatomy = _factory("init_t1w_wf", settings)()
+    anatomy = _factory("init_t1w_wf", settings)(**(_t1w_options(settings) if settings.backend == "builtin" else {}))
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
     if settings.backend == "builtin":
         anatomy.inputs.preprocess.correct_bias = "corrected" not in scan.done
@@ -95,9 +99,10 @@ def _suvr(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
     return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures")
 
 
-def _given_regions(workflow: Workflow, maps: Ports, scan: Scan) -> Ports:
+def _given_regions(workflow: Workflow, maps: Ports, scan: Scan, settings: Settings) -> Ports:
     raw_t1w = scan.modality == "T1w" and "corrected" not in scan.done
     adopt = Node(AdoptRegions(labels_file=scan.files["regions"], correct_bias=raw_t1w), name="adopt_regions")
+    adopt.inputs.trait_set(**_t1w_options(settings))
     for name in [name for name in ("T1w", "FA", "MD") if name in maps]:
         workflow.connect(*maps[name], adopt, f"{name.lower()}_file")
     roles = ["regions", "affine", "quality", *(["T1w", "mask"] if scan.modality == "T1w" else [])]
@@ -127,6 +132,7 @@ def _measures(workflow: Workflow, ports: Ports, maps: list[str]) -> Ports:
     workflow.connect(*ports["regions"], measure, "regions_file")
     if "T1w" in maps:
         workflow.connect(*ports["affine"], measure, "affine_file")
+        workflow.connect(*ports["quality"], measure, "quality_file")
     return {"measures": (measure, "measures_file")}
 
 
@@ -144,7 +150,7 @@ def _wire(workflow: Workflow, scan: Scan, settings: Settings, t1w: Mapping[str, 
     if scan.modality == "dwi" and not {"FA", "MD"} <= set(ports):
         raise UnusableScanError("unreadable", "placing the regions needs both an FA and an MD map")
     if "regions" in scan.files:
-        ports |= _with_tensor_quality(workflow, ports, _given_regions(workflow, ports, scan))
+        ports |= _with_tensor_quality(workflow, ports, _given_regions(workflow, ports, scan, settings))
     else:
         ports |= _diffusion_regions(workflow, ports, settings, t1w)
     return ports | _measures(workflow, ports, scan.maps)
