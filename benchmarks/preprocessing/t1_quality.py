@@ -15,10 +15,10 @@ import pandas as pd
 import t1_faults as plant
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.anatomy import preprocess_t1w
 from nipype_adsig.imaging.grids import Grid, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.measures import scaled_head_mm3
+from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 
 PEOPLE = sys.argv[1:] or ["OASIS10012", "OASIS10179", "OASIS10418", "1002", "1125"]
 # Motion that moves a hippocampus's volume by less may pass, and a cure must come this close.

@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
-from nipype_adsig.imaging.anatomy import preprocess_t1w
 from nipype_adsig.imaging.grids import Grid, resample, values, voxel_mm3
 from nipype_adsig.imaging.images import load_image, load_labels, save_image
 from nipype_adsig.imaging.quality import check_regions
+from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 from nipype_adsig.workflows.anat import init_t1w_wf
 
 # Left plus right, from the data's README.

@@ -11,17 +11,17 @@ from scipy import signal
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.atlas import filled_template, temporal_atlas, temporal_grid
-from nipype_adsig.imaging.bias import pose_and_correct
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.labels import REGION_LABELS
-from nipype_adsig.imaging.mp2rage import without_noisy_background
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, Quality, check_regions, first_passing
 from nipype_adsig.imaging.shared_regions import labels_on_grid
+from nipype_adsig.imaging.t1w.bias import pose_and_correct
 from nipype_adsig.imaging.t1w.gate import first_usable
 from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
+from nipype_adsig.imaging.t1w.mp2rage import without_noisy_background
 from nipype_adsig.imaging.templates import load_brain_mask
 
 TYPICAL_DIFFUSIVITY = 0.9e-3

@@ -9,7 +9,6 @@ import numpy as np
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.anatomy import preprocess_t1w
 from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
 from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
@@ -18,6 +17,7 @@ from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.quality import Anatomy, Placed, Placement, check_regions, first_passing
+from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 from nipype_adsig.imaging.t1w.gate import first_usable
 from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
 

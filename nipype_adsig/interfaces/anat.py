@@ -35,8 +35,8 @@ class PreprocessT1w(Interface):
     output_spec = PreprocessT1wOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.anatomy import preprocess_t1w
         from nipype_adsig.imaging.images import load_image, save_image
+        from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 
         inputs = self.inputs
         anatomy = preprocess_t1w(

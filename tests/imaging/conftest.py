@@ -1,7 +1,7 @@
 import pytest
 
-from nipype_adsig.imaging.anatomy import preprocess_t1w
 from nipype_adsig.imaging.images import load_image
+from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 
 
 @pytest.fixture(scope="session")

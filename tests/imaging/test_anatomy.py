@@ -7,12 +7,12 @@ from scipy.spatial.transform import Rotation
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
-from nipype_adsig.imaging.anatomy import preprocess_t1w
-from nipype_adsig.imaging.bias import correct_bias
 from nipype_adsig.imaging.grids import Grid, resample, shrink, values, voxel_mm3
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import check_regions
+from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
+from nipype_adsig.imaging.t1w.bias import correct_bias
 from nipype_adsig.imaging.templates import load_brain_mask, load_template
 from nipype_adsig.workflows.anat import init_t1w_wf
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from nipype_adsig.imaging.grids import values
-from nipype_adsig.imaging.mp2rage import without_noisy_background
+from nipype_adsig.imaging.t1w.mp2rage import without_noisy_background
 
 RADIUS = np.linalg.norm(np.indices((64, 64, 64)) - 31.5, axis=0)
 # Rings of grey matter, white matter and CSF, as the ratio of the two inversions' signals.

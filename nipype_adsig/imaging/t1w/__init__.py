@@ -1,1 +1,1 @@
-"""The quality of a T1-weighted scan, and the size of its head."""
+"""From a T1-weighted scan to its regions, its quality and the size of its head."""

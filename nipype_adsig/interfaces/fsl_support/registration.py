@@ -71,12 +71,12 @@ class StageT1w(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.bias import pose_and_correct
         from nipype_adsig.imaging.fsl_registration import starting_pose
         from nipype_adsig.imaging.grids import from_ras, to_ras, values
         from nipype_adsig.imaging.images import load_image
-        from nipype_adsig.imaging.mp2rage import without_noisy_background
+        from nipype_adsig.imaging.t1w.bias import pose_and_correct
         from nipype_adsig.imaging.t1w.gate import explained
+        from nipype_adsig.imaging.t1w.mp2rage import without_noisy_background
 
         require_plain_path(folder)
         t1w = without_noisy_background(load_image(self.inputs.t1w_file))

@@ -14,7 +14,6 @@ from nipype_adsig.imaging.atlas import (
     temporal_atlas,
     temporal_grid,
 )
-from nipype_adsig.imaging.bias import pose_and_correct
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import (
     Grid,
@@ -27,11 +26,12 @@ from nipype_adsig.imaging.grids import (
     to_ras,
     values,
 )
-from nipype_adsig.imaging.mp2rage import without_noisy_background
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, check_pose, check_regions
+from nipype_adsig.imaging.t1w.bias import pose_and_correct
 from nipype_adsig.imaging.t1w.gate import first_usable
 from nipype_adsig.imaging.t1w.head_size import HeadSizeFrom
+from nipype_adsig.imaging.t1w.mp2rage import without_noisy_background
 from nipype_adsig.imaging.templates import load_brain_mask
 
 
