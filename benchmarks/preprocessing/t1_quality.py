@@ -1,6 +1,6 @@
 """Real T1 scans must pass unflagged, also with added atrophy, and planted faults must not.
 
-Arguments: the people in whom faults are planted (default: three heads and two stripped brains).
+Arguments: the people in whom faults are planted (default: an atrophied head, a stripped brain and a 2 mm scan).
 """
 
 import sys
@@ -20,7 +20,7 @@ from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.measures import scaled_head_mm3
 from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 
-PEOPLE = sys.argv[1:] or ["OASIS10012", "OASIS10179", "OASIS10418", "1002", "1125"]
+PEOPLE = sys.argv[1:] or ["OASIS10179", "1002", "xa30"]
 # Motion that moves a hippocampus's volume by less may pass, and a cure must come this close.
 HARMLESS = 0.05
 

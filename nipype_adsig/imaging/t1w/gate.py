@@ -25,6 +25,7 @@ from nipype_adsig.imaging.t1w.tissues import tissue_levels
 MOST_GREY, DOUBTFUL_GREY, MOST_CSF = 0.95, 0.9, 1.15
 MOST_GHOSTING, MOST_RIPPLE = 0.035, 0.44
 LEAST_SNR, LEAST_CNR = 8.0, 2.0
+MOST_RAW_BIAS = 1.8
 HEAD_MM3 = (950_000, 2_150_000)
 MOST_SHAPE_ODDNESS = 3.3
 # Under a wrong pose all tissues look alike, so a contrast is blamed for a failure only if the brain fits this well.
@@ -39,7 +40,7 @@ def first_usable(
     Raises :class:`UnusableScanError`, with the measures and images so far, if none does.
     """
     with explained(t1w, head_size):
-        return first_passing({name: partial(_assessed, route, head_size) for name, route in routes.items()})
+        return first_passing({name: partial(_assessed, t1w, route, head_size) for name, route in routes.items()})
 
 
 @contextmanager
@@ -50,14 +51,17 @@ def explained(t1w: nib.Nifti1Image, head_size: HeadSizeFrom = "skull") -> Iterat
     except UnusableScanError as error:
         image = to_ras(t1w)
         affine, fit = _pose_in_any_contrast(image)
-        quality = measure_image(image, affine, head_size) if fit >= LEAST_BRAIN_FIT else {}
+        quality = measure_image(image, image, affine, head_size) if fit >= LEAST_BRAIN_FIT else {}
         reason = _wrong_contrast(quality) if fit >= SURE_BRAIN_FIT else None
         kind, quality = ("quality", error.quality | quality) if reason else (error.kind, quality | error.quality)
         raise UnusableScanError(kind, reason or error.reason, quality, {"T1w": t1w} | error.images) from error
 
 
-def measure_image(image: nib.Nifti1Image, affine: np.ndarray, head_size: HeadSizeFrom = "skull") -> Quality:
-    """The measures of a bias-corrected scan in RAS order; ``affine`` takes the template to it."""
+def measure_image(
+    raw: nib.Nifti1Image, image: nib.Nifti1Image, affine: np.ndarray, head_size: HeadSizeFrom = "skull"
+) -> Quality:
+    """The measures of a scan, before and after its bias correction; ``affine`` takes the template to it."""
+    image = to_ras(image)
     small = shrink(image, 2.0)
     measures, skull = {"shape_oddness": shape_oddness(affine)}, None
     if levels := tissue_levels(small, affine):
@@ -66,6 +70,8 @@ def measure_image(image: nib.Nifti1Image, affine: np.ndarray, head_size: HeadSiz
         measures |= {"grey_white_ratio": levels.grey / levels.white, "csf_white_ratio": levels.csf / levels.white}
         measures |= measure_noise(fine, affine, levels)
         measures |= measure_motion(small, affine, levels.white) | measure_shading(small, affine)
+        if before := measure_shading(shrink(to_ras(raw), 2.0), affine):
+            measures["raw_bias"] = before["residual_bias"]
         skull = fit_skull(fine, affine, levels.white) if head_size == "skull" else None
     measures["head_size_mm3"] = round(scaled_head_mm3(affine if skull is None else skull))
     quality = rounded(measures) | {"head_size_from": "brain" if skull is None else "skull"}
@@ -74,9 +80,9 @@ def measure_image(image: nib.Nifti1Image, affine: np.ndarray, head_size: HeadSiz
     return quality | ({"flags": flags} if flags else {})
 
 
-def _assessed(route: Callable[[str], Anatomy], head_size: HeadSizeFrom, name: str) -> Anatomy:
+def _assessed(t1w: nib.Nifti1Image, route: Callable[[str], Anatomy], head_size: HeadSizeFrom, name: str) -> Anatomy:
     anatomy = route(name)
-    quality = anatomy.quality | measure_image(to_ras(anatomy.corrected), anatomy.affine, head_size)
+    quality = anatomy.quality | measure_image(t1w, anatomy.corrected, anatomy.affine, head_size)
     if reason := _wrong_contrast(quality):
         raise UnusableScanError("quality", reason, quality, {"regions": anatomy.regions})
     return replace(anatomy, quality=quality)
@@ -101,6 +107,8 @@ def _flags(measures: dict[str, float], brain_mm3: float) -> Iterator[str]:
         yield "weak contrast between grey and white matter"
     if exceeds(measures, STRONG):
         yield "a strong bias field remains"
+    elif measures.get("raw_bias", 1) > MOST_RAW_BIAS:
+        yield "a strong bias field was removed"
     if not HEAD_MM3[0] <= brain_mm3 <= HEAD_MM3[1]:
         yield f"unlikely head size ({brain_mm3 / 1000:.0f} mL): check the voxel sizes"
     if measures["shape_oddness"] > MOST_SHAPE_ODDNESS:
