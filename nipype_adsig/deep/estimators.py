@@ -8,12 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 from nipype_adsig.deep.recipe import Recipe
-from nipype_adsig.learning.calibration import fit_sharpness
+from nipype_adsig.learning.calibration import CalibratedClassifier
 from nipype_adsig.learning.confounds import without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.search import TunedClassifier, inner_splits
@@ -70,26 +69,29 @@ class SliceNetwork(BaseEstimator):
         return apply_network(self._recipe(), self.weights_, self.n_classes_, self._scans(X), self._device)
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator):
-    """The network's own scores. One in ``inner_folds`` of the people is held out, to stop on and to calibrate."""
+class NetworkClassifier(CalibratedClassifier):
+    """The network's own scores. One in ``inner_folds`` of the people is held out, to stop, correct and calibrate."""
 
-    def __init__(self, network: SliceNetwork, inner_folds: int = 5, random_state: int = 0) -> None:
+    def __init__(
+        self, network: SliceNetwork, inner_folds: int = 5, random_state: int = 0, covariates: Sequence[str] = ()
+    ) -> None:
         self.network = network
         self.inner_folds = inner_folds
         self.random_state = random_state
+        self.covariates = covariates
 
     def fit(self, X: pd.DataFrame, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
-        train, held_out = inner_splits(labels, groups, self.inner_folds, self.random_state)[0]
-        self.network_ = clone(self.network).fit(X, labels, (train, held_out))
-        self.sharpness_ = fit_sharpness(self.network_.transform(X.iloc[held_out]), labels[held_out])
+        split = _, held_out = inner_splits(labels, groups, self.inner_folds, self.random_state)[0]
+        self.network_ = clone(self.network).fit(X, labels, split)
+        self._calibrate(self.class_scores(X.iloc[held_out]), labels[held_out], X.iloc[held_out])
         return self
 
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
-        return softmax(self.sharpness_ * self.network_.transform(X), axis=1)
+    def _covariates(self) -> Sequence[str]:
+        return self.covariates
 
-    def predict(self, X: pd.DataFrame) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+    def class_scores(self, X: pd.DataFrame) -> np.ndarray:
+        return self.network_.transform(X)
 
 
 class SideBySide(BaseEstimator):

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from nipype_adsig.deep.estimators import NetworkClassifier, SliceNetwork
 from nipype_adsig.deep.recipe import SMALL_VGG, Recipe, require_extra
@@ -17,42 +15,15 @@ from nipype_adsig.descriptors.coronal import coronal_slices
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.tissues import segment_tissues
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.calibration import CalibratedClassifier
-from nipype_adsig.learning.search import inner_splits
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, named_covariates
 from nipype_adsig.settings import Settings
 
 Millimetres = Annotated[float, Field(gt=0, le=1024)]
 
 
-class CorrectedNetwork(CalibratedClassifier):
-    """The network's own scores. One in ``inner_folds`` of the people is held out, to stop, correct and calibrate."""
-
-    def __init__(
-        self, network: SliceNetwork, inner_folds: int = 5, random_state: int = 0, covariates: Sequence[str] = ()
-    ) -> None:
-        self.network = network
-        self.inner_folds = inner_folds
-        self.random_state = random_state
-        self.covariates = covariates
-
-    def fit(self, X: pd.DataFrame, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
-        split = _, held_out = inner_splits(labels, groups, self.inner_folds, self.random_state)[0]
-        self.network_ = clone(self.network).fit(X, labels, split)
-        self._calibrate(self.class_scores(X.iloc[held_out]), labels[held_out], X.iloc[held_out])
-        return self
-
-    def _covariates(self) -> Sequence[str]:
-        return self.covariates
-
-    def class_scores(self, X: pd.DataFrame) -> np.ndarray:
-        return self.network_.transform(X)
-
-
 class KmeansCnn(Method):
     name: ClassVar = "kmeans-cnn"
-    estimator_classes: ClassVar = (CorrectedNetwork, NetworkClassifier, SliceNetwork)
+    estimator_classes: ClassVar = (NetworkClassifier, SliceNetwork)
     references: ClassVar = {
         "vgg": "Simonyan K, Zisserman A. Very deep convolutional networks for large-scale image recognition. ICLR 2015."
     }
@@ -77,8 +48,8 @@ class KmeansCnn(Method):
             raise InputError(f"[{self.name}] size-mm over pixel-mm must give 8 to 512 pixels, not {self.pixels}")
         return self
 
-    def _refuse_unused(self, settings: Settings) -> None:
-        for option in ("classifier", "harmonize"):
+    def _refuse_unused(self, settings: Settings, *options: str) -> None:
+        for option in options:
             if getattr(settings, option):
                 raise InputError(
                     f"--{option} cannot be used with {self.name}, whose network classifies the pixels itself: "
@@ -89,7 +60,7 @@ class KmeansCnn(Method):
         require_extra(self.name)
         from nipype_adsig.deep.devices import check_device
 
-        self._refuse_unused(settings)
+        self._refuse_unused(settings, "classifier", "harmonize")
         check_device(settings.device, settings.plugin)
 
     def trains_network(self) -> bool:
@@ -114,10 +85,12 @@ class KmeansCnn(Method):
 
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         require_extra(self.name)
-        self._refuse_unused(settings)
+        self._refuse_unused(settings, "classifier")
+        # Scans of several protocols come as batches, which only the score can be corrected for.
+        covariates = [*named_covariates(settings), *filter(None, [settings.harmonize])]
         network = SliceNetwork(experiment.feature_columns, asdict(self._recipe(settings)))
         network.running_on(settings.device, settings.work_dir)
-        return CorrectedNetwork(network, settings.inner_folds, settings.seed, named_covariates(settings))
+        return NetworkClassifier(network, settings.inner_folds, settings.seed, covariates)
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         maps = ", ".join(dict.fromkeys(name for experiment in experiments for name in experiment.maps))
