@@ -24,11 +24,11 @@ from nipype_adsig.study.task_data import TaskData
 TASK = "CN-vs-AD"
 SMALL = {
     "sift-bow": {"vocabulary-sizes": [8, 16]},
-    "surf-bow": {"vocabulary-sizes": [8]},
+    "surf-bow": {"vocabulary-sizes": [8], "vocabularies": 2},
     "sphog": {"levels": [1, 2]},
     "kmeans-cnn": {"epochs": 1, "slices": 2, "pixel-mm": 4.0},
     "dlr": {"mode": "trained", "backbone": ["resnet18"], "epochs": 1, "slices": 2, "size": 32},
-    "ensemble": {"vocabulary-sizes": [8]},
+    "ensemble": {"vocabulary-sizes": [8], "vocabularies": 2},
 }
 # These two read regional values that slabs do not have; they use the same estimator as clinical.
 METHODS = [name for name in method_names() if name not in ("suvr", "volume")]
@@ -59,6 +59,7 @@ def changed(cohort, **options):
 
 
 def fullest(cohort, method):
+    """With the columns added, which runs the estimator of the images alone too."""
     return [experiment for experiment in cohort.experiments if experiment.method == method][-1]
 
 
@@ -75,8 +76,7 @@ def first_fold(cohort, experiment, folder, monkeypatch):
 
 def assert_no_test_person_is_seen(cohort, method, folder, monkeypatch):
     """Give all the test people but one another person's scan, details and label: nothing else may change."""
-    if method != "kmeans-cnn":  # It has no features to correct.
-        cohort = changed(cohort, covariates=["age"], harmonize="site")
+    cohort = changed(cohort, covariates=["age"], harmonize="site")
     experiment = fullest(cohort, method)
     data = TaskData(cohort, TASK, experiment)
     splits = data.outer_splits(data.y, 0)
@@ -125,7 +125,7 @@ def test_the_leak_test_fails_on_a_planted_leak(cohort, plant, tmp_path, monkeypa
 def test_a_saved_model_predicts_as_the_fitted_one(cohort, method, monkeypatch):
     from nipype_adsig.study import models
 
-    experiment, learned = fullest(cohort, method), []
+    experiment, learned = next(e for e in cohort.experiments if e.method == method), []
     monkeypatch.setattr(models, "fit_fresh", lambda *given: learned.append(evaluation.fit_fresh(*given)) or learned[-1])
     (folder,) = fit_model(cohort, experiment.name, TASK)
     saved, X = load_model(next(Path(folder).glob("*.adsig"))).estimator, TaskData(cohort, TASK, experiment).X

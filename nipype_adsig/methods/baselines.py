@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Columns
 from nipype_adsig.methods.base import Channel, Experiment, Method
@@ -45,6 +46,7 @@ class Volume(Method):
         return [Experiment(name=self.name, method=self.name, channels=(("T1w",),))]
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        labelled_regions(scan)  # Names a region that the label image lacks.
         volumes = [scan.measures[f"{region}_{side}_mm3"] for region in scan.roi for side in ("left", "right")]
         return {"features": np.array(volumes) / scan.measures["head_size_mm3"]}
 

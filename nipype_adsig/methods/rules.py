@@ -99,4 +99,6 @@ class Rules(Method):
             f"The strongest of {len(table)} rules ({file.name}). Support, confidence and lift are counted on the real "
             "training people, so they flatter the rules."
         )
+        if fitted.confounds_ is not None:
+            caption += " Corrected values are given as for a training person of average covariates."
         return [Exhibit(caption=caption, table=table.groupby("then").head(SHOWN_A_CLASS).to_dict("records"))]

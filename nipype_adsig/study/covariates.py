@@ -31,7 +31,10 @@ def resolve_covariates(
 ) -> tuple[list[str], list[str]]:
     """The covariates in force, and notes. An empty list that was given, as in a study.toml, means none."""
     if "covariates" in settings.model_fields_set:
-        return named_covariates(settings), []
+        named = named_covariates(settings)
+        if named and named != settings.covariates:
+            raise InputError(f"--covariates none means no correction, so it cannot go with {' '.join(named)}")
+        return named, []
     if not any(experiment.channels for experiment in experiments):
         return [], []
     if reason := _why_not_age(cells, np.array(external or [False] * len(cells), dtype=bool)):
