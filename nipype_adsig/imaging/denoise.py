@@ -12,8 +12,7 @@ BATCH = 1024
 
 def denoise_volumes(series: np.ndarray, mask: np.ndarray) -> None:
     """Filter ``series`` (x, y, z, volume) in place, in the blocks that touch ``mask``."""
-    width = 5 if series.shape[3] < 100 else 7
-    widths = np.minimum(width, mask.shape)
+    widths = _block_widths(series)
     starts = [np.unique([*range(0, n - w, STRIDE), n - w]) for n, w in zip(mask.shape, widths, strict=True)]
     corners = np.ravel_multi_index(np.ix_(*starts), mask.shape).ravel()
     block = np.ravel_multi_index(np.ix_(*map(np.arange, widths)), mask.shape).ravel()
@@ -32,14 +31,33 @@ def denoise_volumes(series: np.ndarray, mask: np.ndarray) -> None:
     np.copyto(series, total.reshape(series.shape), where=done[..., None])
 
 
-def _filter(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop the components whose spread is that of pure noise; trust simple blocks more."""
-    _, voxels, volumes = blocks.shape
-    mean = blocks.mean(axis=1, keepdims=True)
-    centred = blocks - mean
+def noise_levels(series: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The noise's standard deviation in the block around each of these voxels."""
+    widths = _block_widths(series)
+    corners = np.clip(centres - widths // 2, 0, series.shape[:3] - widths)
+    blocks = series[tuple(corners.T[:, :, None] + np.indices(tuple(widths)).reshape(3, 1, -1))].astype(float)
+    variances, _, noise_count = _components(blocks - blocks.mean(axis=1, keepdims=True))
+    total = np.cumsum(variances, axis=1)[np.arange(len(centres)), noise_count - 1]
+    return np.sqrt(np.maximum(total, 0) / np.maximum(noise_count, 1))
+
+
+def _block_widths(series: np.ndarray) -> np.ndarray:
+    return np.minimum(5 if series.shape[3] < 100 else 7, series.shape[:3])
+
+
+def _components(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each block's variances from the least, their components, and how many have the spread of pure noise."""
+    _, voxels, volumes = centred.shape
     variances, components = np.linalg.eigh(centred.transpose(0, 2, 1) @ centred / voxels)
     counts = np.arange(1, volumes + 1)
     noise_width = 4 * np.sqrt(counts / voxels) * np.cumsum(variances, axis=1) / counts
-    noise_count = np.max(counts * (variances - variances[:, :1] <= noise_width), axis=1)
-    kept = components * (counts > noise_count[:, None])[:, None, :]
+    return variances, components, np.max(counts * (variances - variances[:, :1] <= noise_width), axis=1)
+
+
+def _filter(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the components of noise; trust simple blocks more."""
+    volumes, mean = blocks.shape[2], blocks.mean(axis=1, keepdims=True)
+    centred = blocks - mean
+    _, components, noise_count = _components(centred)
+    kept = components * (np.arange(volumes) >= noise_count[:, None])[:, None, :]
     return mean + centred @ (kept @ kept.transpose(0, 2, 1)), 1 / (1 + volumes - noise_count)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+from nibabel.affines import voxel_sizes
 from scipy import ndimage
 
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import (
     LEAST_CHANCE,
@@ -17,9 +19,16 @@ from nipype_adsig.imaging.atlas import (
 )
 from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.deform import deform
+from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.gate import check_maps
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.quality import Placement, check_regions, first_passing
+from nipype_adsig.imaging.quality import Placement, check_pose, check_regions, first_passing
+
+# Thicker slices show less of the hippocampus than the template does.
+COARSEST_T1W_MM = 2.5
+# By how much the template must match better than the person's own T1 scan, to be used in its place.
+T1W_LEAD = 0.04
 
 
 class OwnT1w(NamedTuple):
@@ -32,13 +41,26 @@ class OwnT1w(NamedTuple):
 
 
 def place_regions(
-    fa: nib.Nifti1Image, md: nib.Nifti1Image, mask: nib.Nifti1Image | None = None, t1w: OwnT1w | None = None
+    fa: nib.Nifti1Image,
+    md: nib.Nifti1Image,
+    mask: nib.Nifti1Image | None = None,
+    t1w: OwnT1w | None = None,
+    dwi_mask: str = "robust",
 ) -> Placement:
-    """Raises :class:`UnusableScanError` if no route passes the quality gate."""
-    anatomy = t1w_like(fa, md, mask)
-    return first_passing(
-        {"": partial(_attempt, anatomy, t1w, False), ", wide search": partial(_attempt, anatomy, t1w, True)}
-    )
+    """Raises :class:`UnusableScanError` if no route passes the quality gate.
+
+    ``otsu`` goes with the mask of that name: fixed windows of MD, and whichever source matches better.
+    """
+    robust = dwi_mask == "robust"
+    anatomy = t1w_like(fa, md, mask, adapt=robust)
+    if robust and t1w is not None and voxel_sizes(t1w.corrected.affine).max() > COARSEST_T1W_MM:
+        t1w = None
+    attempt = partial(_attempt, anatomy, t1w, robust)
+    try:
+        return first_passing({"": partial(attempt, False), ", wide search": partial(attempt, True)})
+    except UnusableScanError as error:
+        error.images |= {"FA": fa, "MD": md}
+        raise
 
 
 class _Source(NamedTuple):
@@ -49,22 +71,35 @@ class _Source(NamedTuple):
     affine: np.ndarray
 
 
-def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, wide: bool, suffix: str) -> Placement:
-    """Carry the regions from each source, and keep the best match that passes the gate."""
+def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, robust: bool, wide: bool, suffix: str) -> Placement:
+    """Carry the regions from each source, and keep the first that passes the gate."""
     image = to_ras(anatomy)
     affine = find_brain(image, wide)
-    sources = {"template": _Source(filled_template(), temporal_atlas(), affine)}
+    own, template = "own T1w" + suffix, "template" + suffix
+    sources = {template: _Source(filled_template(), temporal_atlas(), affine)}
     if t1w is not None:
-        sources["own T1w"] = _own_source(t1w, image, affine)
-    carried = {name + suffix: (*_carry(source, image), source.affine) for name, source in sources.items()}
+        sources[own] = _own_source(t1w, image, affine)
+    carried = {route: _carry(source, image, robust) for route, source in sources.items()}
+    # A close contest would be decided by atrophy, and the route would then tell the diagnosis.
+    scores = {route: match + T1W_LEAD * (robust and route == own) for route, (match, _) in carried.items()}
 
     def checked(route: str) -> Placement:
-        match, labels, matrix = carried[route]
-        regions = from_ras(labels, anatomy)
-        quality = check_regions(anatomy, regions, matrix, route)
-        return Placement(regions, matrix, {**quality, "match": round(match, 4)})
+        (match, labels), matrix = carried[route], sources[route].affine
+        regions, maps = from_ras(labels, anatomy), Findings()
+        try:
+            # A hole also spoils the fit, and is the better reason to give; but it means nothing in a wrong pose.
+            check_pose(image, matrix)
+            maps = check_maps(anatomy, regions, matrix)
+            quality = check_regions(anatomy, regions, matrix, route)
+        except UnusableScanError as error:
+            error.quality = {"route": route, "match": round(match, 4), **maps, **error.quality}
+            error.images["regions"] = regions
+            raise
+        unlike = robust and own in scores and scores[own] < scores[route]
+        flags = {"flags": "the T1 scan matches the maps worse than the template does" if unlike else ""}
+        return Placement(regions, matrix, merge_findings(quality, {"match": round(match, 4)}, maps, flags))
 
-    return first_passing(dict.fromkeys(sorted(carried, key=lambda route: -carried[route][0]), checked))
+    return first_passing(dict.fromkeys(sorted(scores, key=lambda route: -scores[route]), checked))
 
 
 def _own_source(t1w: OwnT1w, image: nib.Nifti1Image, affine: np.ndarray) -> _Source:
@@ -79,11 +114,14 @@ def _own_source(t1w: OwnT1w, image: nib.Nifti1Image, affine: np.ndarray) -> _Sou
     return _Source(brain, {label: smooth(box.image(labels == label), 0.8) for label in temporal_atlas()}, refined)
 
 
-def _carry(source: _Source, image: nib.Nifti1Image) -> tuple[float, np.ndarray]:
+def _carry(source: _Source, image: nib.Nifti1Image, robust: bool) -> tuple[float, np.ndarray]:
     """How well the deformed source matches around the regions, and the labels that it gives."""
     box = temporal_grid(2.0)
     fixed = resample(image, box.moved(source.affine), mode="nearest")
-    warp = deform(box, fixed, resample(source.image, box), "30x30", (2.0, 0.7))
+    # A slab often ends just under the temporal lobes, and what lies beyond must not pull on them.
+    seen = Grid.of(image).contains(box.moved(source.affine).points()).reshape(box.shape)
+    cut = robust and seen.any() and not seen.all()
+    warp = deform(box, fixed, resample(source.image, box), "30x30", (2.0, 0.7), seen if cut else None)
     around = ndimage.maximum_filter(sum(resample(each, box) for each in temporal_atlas().values()) > 0.5, 7)
     match = correlation(fixed[around], warp.pull(source.image)[around])
     return match, carry_regions(source.probabilities, Grid.of(image), source.affine, warp, LEAST_CHANCE)

@@ -1,24 +1,23 @@
-"""From a raw diffusion scan to its brain mask and tensor maps."""
+"""From a session's raw diffusion runs to a brain mask and tensor maps."""
 
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
-from nibabel.affines import voxel_sizes
-from scipy import ndimage
-from skimage.filters import threshold_otsu
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.denoise import denoise_volumes
-from nipype_adsig.imaging.gradients import Gradients, read_gradients, tensor_volumes, to_world
-from nipype_adsig.imaging.grids import Grid, from_ras, largest_component, smooth, to_ras, values, voxel_mm3
-from nipype_adsig.imaging.images import load_image
-from nipype_adsig.imaging.motion import estimate_motion, rotate_bvecs, undo_motion
+from nipype_adsig.imaging.diffusion.cleaning import Steps, clean_runs, read_run
+from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.joining import join_and_correct
+from nipype_adsig.imaging.diffusion.mask import mask_brain
+from nipype_adsig.imaging.diffusion.series_quality import judge
+from nipype_adsig.imaging.gradients import Gradients
+from nipype_adsig.imaging.grids import from_ras, values
 from nipype_adsig.imaging.tensor_fit import fit_voxels
 
-SMALLEST_BRAIN_MM3 = 100_000
+STILL_MM = 2.0
 
 
 class TensorMaps(NamedTuple):
@@ -31,14 +30,50 @@ class TensorMaps(NamedTuple):
     mask: nib.Nifti1Image
 
 
+class Prepared(NamedTuple):
+    """What a tensor is fitted to, in RAS order. ``stored`` is a blank image on the grid of the first run's file."""
+
+    series: nib.Nifti1Image
+    gradients: Gradients
+    mask: np.ndarray
+    stored: nib.Nifti1Image
+    quality: Findings
+
+
 def load_diffusion(dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath) -> tuple[nib.Nifti1Image, Gradients]:
     """The volumes that a tensor is fitted to, and their gradients in RAS."""
-    series = load_image(dwi_file, ndim=4)
-    gradients = read_gradients(bval_file, bvec_file, series.shape[3])
-    used = tensor_volumes(gradients)
-    if not used.all():
-        series = Grid.of(series).image(values(series)[..., used])
-    return series, Gradients(gradients.bvals[used], to_world(gradients.bvecs[used], series.affine))
+    return read_run(dwi_file, bval_file, bvec_file)[:2]
+
+
+def prepare_series(
+    sources: Sequence[Mapping[str, Any]],
+    steps: Steps,
+    fieldmaps: Sequence[Mapping[str, Any]] = (),
+    correct_distortion: bool = True,
+) -> Prepared:
+    """Clean each run, then join and correct them; see :func:`~.diffusion.cleaning.clean_runs` for ``sources``."""
+    runs, stored, cleaning = clean_runs(sources, steps)
+    mask = runs[0].mask
+    series, gradients, geometry = join_and_correct(runs, fieldmaps, steps.correct_motion, correct_distortion)
+    # The robust mask has a voxel to spare, so it still holds where the head kept within that.
+    moved = float(geometry.get("motion_max_mm", 0)) > STILL_MM or "largest_displacement_mm" in geometry
+    if moved or (steps.correct_motion and steps.dwi_mask == "otsu"):
+        mask = mask_brain(series, gradients, steps.dwi_mask)
+    return Prepared(series, gradients, mask, stored, merge_findings(cleaning, geometry))
+
+
+def fit_maps(prepared: Prepared, fit: str = "WLS") -> tuple[TensorMaps, Findings]:
+    """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags."""
+    series, gradients, mask, stored, quality = prepared
+    tensors = fit_voxels(values(series)[mask], gradients, fit)
+    data = np.zeros((4, *mask.shape), np.float32)
+    data[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
+    maps = TensorMaps(*(from_ras(each, stored) for each in (*data, mask)))
+    try:
+        return maps, judge(quality)
+    except UnusableScanError as error:
+        error.images |= {"FA": maps.fa, "MD": maps.md}
+        raise
 
 
 def fit_tensor(
@@ -48,51 +83,10 @@ def fit_tensor(
     denoise: bool = True,
     correct_motion: bool = True,
     fit: str = "WLS",
+    *,
+    repair_slices: bool = True,
+    dwi_mask: str = "robust",
 ) -> TensorMaps:
-    """Filter noise, undo motion and eddy currents, and fit DIPY's tensor (``WLS`` or ``OLS``)."""
-    series, gradients = load_diffusion(dwi_file, bval_file, bvec_file)
-    stored = Grid.of(series).image(np.zeros(series.shape[:3], np.uint8))
-    series = to_ras(series)
-    mask = mask_brain(series, gradients)
-    _check_signal(series, gradients, mask, Path(dwi_file).name)
-    if denoise:
-        denoise_volumes(values(series), mask)
-    if correct_motion:
-        matrices = estimate_motion(series, gradients, mask)
-        undo_motion(series, matrices)
-        gradients = Gradients(gradients.bvals, rotate_bvecs(gradients.bvecs, matrices))
-        mask = mask_brain(series, gradients)
-    tensors = fit_voxels(values(series)[mask], gradients, fit)
-    maps = np.zeros((4, *mask.shape), np.float32)
-    maps[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
-    return TensorMaps(*(from_ras(data, stored) for data in (*maps, mask)))
-
-
-def mask_brain(series: nib.Nifti1Image, gradients: Gradients) -> np.ndarray:
-    """The brain and its CSF: what is bright in the weighted volumes or in b0, less thin bridges."""
-    grid = Grid.of(series)
-    brightness = np.zeros(grid.shape, np.float32)
-    for group in (gradients.weighted, ~gradients.weighted):
-        mean = values(smooth(grid.image(values(series).mean(axis=3, where=group)), 1.5))
-        bright = mean[mean > threshold_otsu(mean.ravel())]
-        if len(bright):
-            brightness += np.minimum(mean / np.median(bright), 1)
-    head = brightness > threshold_otsu(brightness.ravel())
-    spacing = voxel_sizes(series.affine)
-    core = largest_component(ndimage.distance_transform_edt(head, spacing) > 6)
-    if core.sum() * voxel_mm3(series) < SMALLEST_BRAIN_MM3:
-        raise UnusableScanError("quality", "no brain was found in the diffusion volumes")
-    near = ndimage.distance_transform_edt(~core, spacing) <= 9
-    return ndimage.binary_fill_holes(ndimage.binary_dilation(head & near))
-
-
-def _check_signal(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray, name: str) -> None:
-    """One blank or mislabelled volume would spoil every tensor, yet leave maps that look like a brain."""
-    levels = np.array([np.median(values(series)[..., index][mask]) for index in range(series.shape[3])])
-    plain, weighted = levels[~gradients.weighted], levels[gradients.weighted]
-    if levels.min() <= 0.1 * np.median(weighted):
-        raise UnusableScanError("quality", f"{name} has a volume with next to no signal in the brain")
-    if weighted.max() >= plain.min() * 1.1:
-        raise UnusableScanError(
-            "gradients", f"{name} has a weighted volume brighter than b0: check the b-values' order"
-        )
+    """The maps of one run that has no field map."""
+    source = {"dwi_file": dwi_file, "bval_file": bval_file, "bvec_file": bvec_file}
+    return fit_maps(prepare_series([source], Steps(denoise, correct_motion, repair_slices, dwi_mask)), fit)[0]

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json, write_json
 from nipype_adsig.imaging.diffusion.findings import merge_findings
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
 
+if TYPE_CHECKING:
+    from nipype_adsig.imaging.diffusion.cleaning import Steps
 
-class FitTensorInputSpec(InputSpec):
+
+class SessionInputSpec(InputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     dwi_file = File(mandatory=True, desc="raw 4D diffusion scan")
     bval_file = File(mandatory=True, desc="b-values in s/mm2")
@@ -26,10 +30,22 @@ class FitTensorInputSpec(InputSpec):
     fieldmaps = traits.List(traits.Dict(traits.Str), usedefault=True, desc="field maps that apply to the scan")
     denoise = traits.Bool(True, usedefault=True, desc="filter noise by Marchenko-Pastur PCA")
     correct_motion = traits.Bool(True, usedefault=True, desc="undo head motion and eddy currents")
-    fit = traits.Enum("WLS", "OLS", usedefault=True, desc="weighted or ordinary least squares")
     correct_distortion = traits.Bool(True, usedefault=True, desc="undo susceptibility distortion, if it can be known")
     repair_slices = traits.Bool(True, usedefault=True, desc="replace slices whose signal dropped out")
     dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu is one threshold, which shading defeats")
+
+
+def session_inputs(inputs: SessionInputSpec) -> tuple[list[dict[str, Any]], "Steps", list[dict[str, Any]]]:
+    """The runs, the steps and the field maps. A workflow's input that was never set arrives undefined."""
+    from nipype_adsig.imaging.diffusion.cleaning import Steps
+
+    first = {name: getattr(inputs, name) for name in ("dwi_file", "bval_file", "bvec_file", "metadata")}
+    steps = Steps(*(getattr(inputs, name) for name in Steps._fields))
+    return [first, *(inputs.further_runs or [])], steps, list(inputs.fieldmaps or [])
+
+
+class FitTensorInputSpec(SessionInputSpec):
+    fit = traits.Enum("WLS", "OLS", usedefault=True, desc="weighted or ordinary least squares")
 
 
 class FitTensorOutputSpec(TraitedSpec):
@@ -42,23 +58,19 @@ class FitTensorOutputSpec(TraitedSpec):
 
 
 class FitTensor(Interface):
-    """Filter noise, mask the brain, undo motion and eddy currents, and fit the tensor to the low shell."""
+    """Clean a session's runs, join them, undo motion and distortion, and fit the tensor to the low shells."""
 
     input_spec = FitTensorInputSpec
     output_spec = FitTensorOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from threadpoolctl import threadpool_limits
-
         from nipype_adsig.imaging.images import save_image
-        from nipype_adsig.imaging.tensor import fit_tensor
+        from nipype_adsig.imaging.tensor import fit_maps, prepare_series
 
-        inputs = self.inputs
-        files = inputs.dwi_file, inputs.bval_file, inputs.bvec_file
-        with threadpool_limits(1):
-            maps = fit_tensor(*files, inputs.denoise, inputs.correct_motion, inputs.fit)
+        prepared = prepare_series(*session_inputs(self.inputs), self.inputs.correct_distortion)
+        maps, quality = fit_maps(prepared, self.inputs.fit)
         saved = {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in maps._asdict().items()}
-        return saved | {"quality_file": write_json(folder / "quality.json", {})}
+        return saved | {"quality_file": write_json(folder / "quality.json", quality)}
 
 
 class PlaceDiffusionRegionsInputSpec(InputSpec):
@@ -74,7 +86,7 @@ class PlaceDiffusionRegionsInputSpec(InputSpec):
     t1w_regions_file = File(exists=True, desc="its regions")
     t1w_affine_file = File(exists=True, desc="its matrix from template to scan")
     tensor_quality_file = File(exists=True, desc="FitTensor's quality_file, to be merged into this one's")
-    dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu goes with fixed windows of FA and MD")
+    dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu goes with that mask: fixed windows of MD")
 
 
 class PlaceDiffusionRegions(Interface):
@@ -85,7 +97,6 @@ class PlaceDiffusionRegions(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
-        from threadpoolctl import threadpool_limits
 
         from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
         from nipype_adsig.imaging.images import load_image, load_labels
@@ -100,9 +111,14 @@ class PlaceDiffusionRegions(Interface):
                 load_labels(inputs.t1w_regions_file),
                 np.loadtxt(inputs.t1w_affine_file),
             )
-        with threadpool_limits(1):
-            placement = place_regions(load_image(inputs.fa_file), load_image(inputs.md_file), mask, t1w)
         earlier = read_json(inputs.tensor_quality_file) if isdefined(inputs.tensor_quality_file) else {}
+        try:
+            placement = place_regions(
+                load_image(inputs.fa_file), load_image(inputs.md_file), mask, t1w, inputs.dwi_mask
+            )
+        except UnusableScanError as error:
+            error.quality = merge_findings(error.quality, earlier)
+            raise
         return save_placement(replace(placement, quality=merge_findings(placement.quality, earlier)), folder)
 
 

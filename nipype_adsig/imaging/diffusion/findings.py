@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 Findings = dict[str, float | str]
 
 
@@ -10,3 +13,10 @@ def merge_findings(*parts: Mapping[str, float | str]) -> Findings:
     merged = {name: value for part in parts for name, value in part.items() if name != "flags"}
     flags = dict.fromkeys(flag for part in parts for flag in str(part.get("flags", "")).split("; ") if flag)
     return merged | ({"flags": "; ".join(flags)} if flags else {})
+
+
+def name_volumes(which: ArrayLike) -> str:
+    """Such as "volumes 3, 7 (counted from 0)", from indices or from a mask."""
+    indices = np.flatnonzero(which) if np.asarray(which).dtype == bool else np.atleast_1d(which)
+    listed = ", ".join(map(str, indices[:5])) + (", ..." if len(indices) > 5 else "")
+    return f"volume{'s' * (len(indices) > 1)} {listed} (counted from 0)"
