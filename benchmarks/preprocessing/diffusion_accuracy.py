@@ -8,11 +8,11 @@ from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.files import read_json
-from nipype_adsig.imaging.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.motion import estimate_motion
+from nipype_adsig.imaging.diffusion.tensor import load_diffusion, mask_brain
 from nipype_adsig.imaging.grids import Grid, resample, to_ras, values
 from nipype_adsig.imaging.images import load_image, load_labels
-from nipype_adsig.imaging.motion import estimate_motion
-from nipype_adsig.imaging.tensor import load_diffusion, mask_brain
 from nipype_adsig.workflows.dwi import init_dwi_regions_wf, init_dwi_wf, init_tensor_wf
 
 TRUTH = DATA / "diffusion-truth"

@@ -14,7 +14,7 @@ from dipy.core.gradients import gradient_table
 from dipy.reconst.dti import TensorModel
 
 from nipype_adsig.imaging.atlas import LEAST_CHANCE, temporal_atlas
-from nipype_adsig.imaging.contrast import t1w_like
+from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.templates import template_file
 
 

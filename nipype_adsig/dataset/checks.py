@@ -8,7 +8,7 @@ from pathlib import Path
 from nipype_adsig.dataset.pet_history import frame_metadata
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.errors import InputError, UnusableScanError
-from nipype_adsig.imaging.gradients import read_gradients
+from nipype_adsig.imaging.diffusion.gradients import read_gradients
 from nipype_adsig.imaging.images import load_image, read_header
 from nipype_adsig.imaging.pet.timing import check_slices, frame_weights
 

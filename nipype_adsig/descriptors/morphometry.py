@@ -12,7 +12,7 @@ from nipype_adsig.descriptors.hog import oriented_gradients
 from nipype_adsig.descriptors.lobes import MIRROR, STIFF, SUPPLE, Deformation, Lobe, region_prior, symmetric
 from nipype_adsig.descriptors.reference import fitted_pose, packaged_reference, placed_reference
 from nipype_adsig.descriptors.scan import ScanImages
-from nipype_adsig.imaging.contrast import t1w_like
+from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.grids import Grid, resample
 
 DIFFUSIVITIES = ("MD", "RD", "AxD")

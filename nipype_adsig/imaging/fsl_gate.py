@@ -9,8 +9,8 @@ import numpy as np
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.contrast import t1w_like
-from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
+from nipype_adsig.imaging.diffusion.contrast import t1w_like
+from nipype_adsig.imaging.diffusion.regions import OwnT1w, place_regions
 from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
 from nipype_adsig.imaging.fsl_space import from_fsl
 from nipype_adsig.imaging.grids import Grid, values

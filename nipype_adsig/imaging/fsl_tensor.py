@@ -8,11 +8,11 @@ import numpy as np
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.gradients import Gradients
+from nipype_adsig.imaging.diffusion.tensor import TensorMaps, load_diffusion, mask_brain
 from nipype_adsig.imaging.fsl_space import along_axes, from_fsl, phase_encoding, rotate_by_log, to_fsl
-from nipype_adsig.imaging.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, to_ras, values
-from nipype_adsig.imaging.tensor import TensorMaps, load_diffusion, mask_brain
 
 
 class StagedSeries(NamedTuple):

@@ -64,8 +64,8 @@ class FitTensor(Interface):
     output_spec = FitTensorOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.diffusion.tensor import fit_maps, prepare_series
         from nipype_adsig.imaging.images import save_image
-        from nipype_adsig.imaging.tensor import fit_maps, prepare_series
 
         prepared = prepare_series(*session_inputs(self.inputs), self.inputs.correct_distortion)
         maps, quality = fit_maps(prepared, self.inputs.fit)
@@ -98,7 +98,7 @@ class PlaceDiffusionRegions(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
-        from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
+        from nipype_adsig.imaging.diffusion.regions import OwnT1w, place_regions
         from nipype_adsig.imaging.images import load_image, load_labels
 
         inputs = self.inputs

@@ -54,7 +54,7 @@ class AdoptRegions(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.adoption import adopt_regions, adopt_t1w_regions
-        from nipype_adsig.imaging.contrast import t1w_like
+        from nipype_adsig.imaging.diffusion.contrast import t1w_like
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
 
         inputs, labels = self.inputs, load_labels(self.inputs.labels_file)

@@ -4,7 +4,7 @@ import pytest
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
-from nipype_adsig.imaging.diffusion_regions import OwnT1w, place_regions
+from nipype_adsig.imaging.diffusion.regions import OwnT1w, place_regions
 from nipype_adsig.imaging.grids import Grid, sample, smooth, values
 from nipype_adsig.imaging.images import load_image, load_labels, save_image
 from nipype_adsig.interfaces.regions import MeasureRegions

@@ -7,12 +7,12 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.motion import estimate_motion, rotate_bvecs, undo_motion
+from nipype_adsig.imaging.diffusion.tensor import fit_tensor, load_diffusion, mask_brain
+from nipype_adsig.imaging.diffusion.tensor_fit import fit_voxels
 from nipype_adsig.imaging.grids import Grid, resample, values
 from nipype_adsig.imaging.images import load_image, load_labels, save_image
-from nipype_adsig.imaging.motion import estimate_motion, rotate_bvecs, undo_motion
-from nipype_adsig.imaging.tensor import fit_tensor, load_diffusion, mask_brain
-from nipype_adsig.imaging.tensor_fit import fit_voxels
 
 
 def test_plain_fa_matches_fsl(real_data, tractor):

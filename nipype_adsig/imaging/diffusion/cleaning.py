@@ -9,19 +9,19 @@ import numpy as np
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.denoise import denoise_volumes
+from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
 from nipype_adsig.imaging.diffusion.directions import DOUBTFUL_MISFIT, WRONG_MISFIT, judge_directions
 from nipype_adsig.imaging.diffusion.dropouts import Dropouts, find_dropouts, replace_dropouts
 from nipype_adsig.imaging.diffusion.encoding import read_encoding
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, read_gradients, read_vectors, to_world
 from nipype_adsig.imaging.diffusion.joining import Run
 from nipype_adsig.imaging.diffusion.mask import mask_brain
+from nipype_adsig.imaging.diffusion.motion import estimate_motion
 from nipype_adsig.imaging.diffusion.series_quality import ghost_ratio, judge, signal_to_noise, worst_of
 from nipype_adsig.imaging.diffusion.volumes import check_volumes
-from nipype_adsig.imaging.gradients import Gradients, is_whole, read_gradients, read_vectors, to_world
 from nipype_adsig.imaging.grids import Grid, to_ras, values
 from nipype_adsig.imaging.images import load_image
-from nipype_adsig.imaging.motion import estimate_motion
 
 # The log signal that a volume's slices may lose in all, before its motion is estimated again.
 HARMLESS_LOSS = 0.6

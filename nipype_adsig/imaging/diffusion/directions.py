@@ -16,8 +16,8 @@ from scipy import linalg
 
 from nipype_adsig.imaging.affine import FEWEST_POINTS
 from nipype_adsig.imaging.diffusion.findings import name_volumes
+from nipype_adsig.imaging.diffusion.gradients import Gradients, shell_numbers
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
-from nipype_adsig.imaging.gradients import Gradients, shell_numbers
 from nipype_adsig.imaging.grids import Grid, sample, shrink, smooth, values
 
 # Right tables measured 0.02 or less, and shuffled ones 0.4 or more.

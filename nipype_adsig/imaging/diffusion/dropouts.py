@@ -11,8 +11,8 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from nipype_adsig.imaging.diffusion.gradients import Gradients, shell_numbers
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
-from nipype_adsig.imaging.gradients import Gradients, shell_numbers
 from nipype_adsig.imaging.grids import Grid, values
 
 POINTS = 30_000

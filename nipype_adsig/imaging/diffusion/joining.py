@@ -14,6 +14,8 @@ from nipype_adsig.imaging.affine import register_points
 from nipype_adsig.imaging.diffusion.encoding import NOT_CORRECTED, Encoding, crossed, opposite
 from nipype_adsig.imaging.diffusion.fieldmaps import Fieldmap
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, tensor_volumes
+from nipype_adsig.imaging.diffusion.motion import estimate_motion, motion_measures, rotate_bvecs, undo_motion
 from nipype_adsig.imaging.diffusion.polarities import Echo
 from nipype_adsig.imaging.diffusion.susceptibility import (
     Field,
@@ -27,9 +29,7 @@ from nipype_adsig.imaging.diffusion.susceptibility import (
     undistorted,
 )
 from nipype_adsig.imaging.diffusion.unwarping import Distortion, covered, points_around, unwarp
-from nipype_adsig.imaging.gradients import Gradients, is_whole, tensor_volumes
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
-from nipype_adsig.imaging.motion import estimate_motion, motion_measures, rotate_bvecs, undo_motion
 
 # The correlation below which an aligned run cannot be of the same head.
 _LEAST_LIKENESS = 0.75

@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.gradients import Gradients
+from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, largest_component, resample, shrink, smooth, values, voxel_mm3
 
 SMALLEST_BRAIN_MM3 = 100_000

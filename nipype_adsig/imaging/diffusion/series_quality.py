@@ -10,11 +10,11 @@ from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import FEWEST_POINTS
-from nipype_adsig.imaging.denoise import noise_levels
+from nipype_adsig.imaging.diffusion.denoise import noise_levels
 from nipype_adsig.imaging.diffusion.directions import DOUBTFUL_MISFIT
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
-from nipype_adsig.imaging.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, detail, shrink, values
 
 

@@ -9,7 +9,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.imaging.affine import intensity_bins, register_points
-from nipype_adsig.imaging.diffusion_regions import OwnT1w
+from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pet.uptake import GRID, compartments, template_points
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.deform import Warp, deform
-from nipype_adsig.imaging.diffusion_regions import OwnT1w
+from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pet.gate import check_coverage, check_fit
 from nipype_adsig.imaging.pet.pose import align_to_t1w, find_pose

@@ -10,7 +10,7 @@ from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.staging import write_rows
 
 if TYPE_CHECKING:
-    from nipype_adsig.imaging.gradients import Gradients
+    from nipype_adsig.imaging.diffusion.gradients import Gradients
 
 
 class StagedGradientsInputSpec(InputSpec):
@@ -21,7 +21,7 @@ class StagedGradientsInputSpec(InputSpec):
 def _load_gradients(inputs: StagedGradientsInputSpec) -> "Gradients":
     import numpy as np
 
-    from nipype_adsig.imaging.gradients import Gradients
+    from nipype_adsig.imaging.diffusion.gradients import Gradients
 
     return Gradients(np.loadtxt(inputs.bval_file), np.loadtxt(inputs.bvec_file).T)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import nibabel as nib
     import numpy as np
 
-    from nipype_adsig.imaging.diffusion_regions import OwnT1w
+    from nipype_adsig.imaging.diffusion.regions import OwnT1w
 
 
 class OwnT1wInputSpec(InputSpec):
@@ -29,7 +29,7 @@ class OwnT1wInputSpec(InputSpec):
 def load_own_t1w(inputs: OwnT1wInputSpec) -> "OwnT1w | None":
     import numpy as np
 
-    from nipype_adsig.imaging.diffusion_regions import OwnT1w
+    from nipype_adsig.imaging.diffusion.regions import OwnT1w
     from nipype_adsig.imaging.images import load_image, load_labels
 
     if not isdefined(inputs.t1w_file):
@@ -107,7 +107,7 @@ class StageMaps(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.contrast import t1w_like
+        from nipype_adsig.imaging.diffusion.contrast import t1w_like
         from nipype_adsig.imaging.fsl_registration import starting_pose
 
         require_plain_path(folder)

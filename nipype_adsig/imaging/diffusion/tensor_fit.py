@@ -4,7 +4,7 @@ import numpy as np
 from dipy.core.gradients import gradient_table
 from dipy.reconst import dti
 
-from nipype_adsig.imaging.gradients import Gradients
+from nipype_adsig.imaging.diffusion.gradients import Gradients
 
 # Normal equations square the condition number, so voxels with more uneven weights keep the SVD.
 _LEAST_WEIGHT = 0.01

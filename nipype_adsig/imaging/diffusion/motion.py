@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from scipy import linalg, ndimage
 
 from nipype_adsig.imaging.affine import Model, intensity_bins, register_points
-from nipype_adsig.imaging.gradients import Gradients
+from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
 POINTS = 12_000

@@ -17,8 +17,8 @@ from nipype_adsig.imaging.atlas import (
     temporal_atlas,
     temporal_grid,
 )
-from nipype_adsig.imaging.contrast import t1w_like
 from nipype_adsig.imaging.deform import deform
+from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
 from nipype_adsig.imaging.diffusion.gate import check_maps
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
