@@ -58,10 +58,12 @@ def test_a_persons_t1w_is_deformed_onto_distorted_maps(atrophied_head):
     assert dice(values(placement.regions), truth) > 0.8 > dice(rigid, truth)
 
 
-def test_somebody_elses_t1w_loses_to_the_template(atrophied_head, fitted):
+def test_somebody_elses_t1w_is_not_used(atrophied_head, fitted):
     _, anatomy = atrophied_head
     stranger = OwnT1w(anatomy.corrected, anatomy.mask, anatomy.regions, anatomy.affine)
-    assert place_regions(*map(load_image, fitted.values()), t1w=stranger).quality["route"] == "template"
+    quality = place_regions(*map(load_image, fitted.values()), t1w=stranger).quality
+    assert quality["route"] == "template"
+    assert "T1 scan does not fit" in quality["flags"]
 
 
 def test_unusable_maps_are_refused(fitted):

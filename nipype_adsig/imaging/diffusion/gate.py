@@ -15,6 +15,8 @@ from nipype_adsig.imaging.grids import Grid, resample, to_ras, values, voxel_mm3
 NEAR_MM = 20.0
 # Nearer the brain's surface than this, distortion and a tight mask leave gaps in sound maps too.
 DEPTH_MM = 8.0
+# The template is darker than this in CSF. Masks often leave out the cisterns, the more so as atrophy widens them.
+TEMPLATE_TISSUE = 4000.0
 _SIZE = "the brain is {:.2f} times as long as the template's: check the voxel size"
 HOLE = {"hole_mm3": Limit(150, 500, "the maps have a hole of {:.0f} mm3 near the regions")}
 TOO_SMALL, TOO_LARGE = {"brain_scale": Limit(0.825, 0.7, _SIZE)}, {"brain_scale": Limit(1.09, 1.2, _SIZE)}
@@ -38,7 +40,7 @@ def check_maps(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.nd
 
 
 def hole_mm3(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray) -> float:
-    """The largest connected piece without values that lies near the regions, where there must be brain."""
+    """The largest connected piece without values that lies near the regions, where there must be tissue."""
     grid, blank = Grid.of(anatomy), values(anatomy) == 0
     enclosed = ndimage.binary_fill_holes(~blank)
     near, deep = (resample(zone, grid.moved(np.linalg.inv(affine)), 0, "constant") > 0 for zone in _zones())
@@ -49,9 +51,10 @@ def hole_mm3(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndar
 
 @cache
 def _zones() -> tuple[nib.Nifti1Image, nib.Nifti1Image]:
-    """In the template: what is near the regions, and what is deep in the brain."""
+    """In the template: the tissue near the regions, and what is deep in the brain."""
     grid = Grid.box((-64, -70, -62), (64, 30, 34), 2.0)
     chance = sum(resample(each, grid) for each in temporal_atlas().values())
-    brain = ndimage.binary_fill_holes(resample(filled_template(), grid) > 0)
-    near = ndimage.distance_transform_edt(chance <= 0.5, 2.0) <= NEAR_MM
+    template = resample(filled_template(), grid)
+    brain, tissue = ndimage.binary_fill_holes(template > 0), ndimage.binary_erosion(template > TEMPLATE_TISSUE)
+    near = tissue & (ndimage.distance_transform_edt(chance <= 0.5, 2.0) <= NEAR_MM)
     return grid.image(near), grid.image(ndimage.distance_transform_edt(brain, 2.0) > DEPTH_MM)

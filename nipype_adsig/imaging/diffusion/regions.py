@@ -1,15 +1,15 @@
 """Placing the hippocampus and amygdala on diffusion maps."""
 
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
-from nibabel.affines import voxel_sizes
+from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.affine import correlation, register_points
+from nipype_adsig.imaging.affine import FEWEST_POINTS, correlation, register_points
 from nipype_adsig.imaging.atlas import (
     LEAST_CHANCE,
     carry_regions,
@@ -21,14 +21,14 @@ from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
 from nipype_adsig.imaging.diffusion.gate import check_maps
-from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.grids import Grid, detail, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Placement, check_pose, check_regions, first_passing
 
 # Thicker slices show less of the hippocampus than the template does.
 COARSEST_T1W_MM = 2.5
-# By how much the template must match better than the person's own T1 scan, to be used in its place.
-T1W_LEAD = 0.04
+# The folds of a whole brain correlated 0.75 or more with the same person's, and mostly under 0.5 with another's.
+LEAST_LIKENESS = 0.55
 
 
 class OwnT1w(NamedTuple):
@@ -49,6 +49,8 @@ def place_regions(
 ) -> Placement:
     """Raises :class:`UnusableScanError` if no route passes the quality gate.
 
+    The regions come from the T1 scan if it is fine enough and shows the same brain, else from the template. A contest
+    between the two would be decided by atrophy, and the route would then tell the diagnosis.
     ``otsu`` goes with the mask of that name: fixed windows of MD, and whichever source matches better.
     """
     robust = dwi_mask == "robust"
@@ -72,34 +74,34 @@ class _Source(NamedTuple):
 
 
 def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, robust: bool, wide: bool, suffix: str) -> Placement:
-    """Carry the regions from each source, and keep the first that passes the gate."""
+    """Carry the regions from one source after the other, until they pass the gate."""
     image = to_ras(anatomy)
     affine = find_brain(image, wide)
     own, template = "own T1w" + suffix, "template" + suffix
-    sources = {template: _Source(filled_template(), temporal_atlas(), affine)}
-    if t1w is not None:
-        sources[own] = _own_source(t1w, image, affine)
-    carried = {route: _carry(source, image, robust) for route, source in sources.items()}
-    # A close contest would be decided by atrophy, and the route would then tell the diagnosis.
-    scores = {route: match + T1W_LEAD * (robust and route == own) for route, (match, _) in carried.items()}
+    sources = {} if t1w is None else {own: _own_source(t1w, image, affine)}
+    if robust and sources and _likeness(sources[own], image) < LEAST_LIKENESS:
+        del sources[own]
+    sources[template] = _Source(filled_template(), temporal_atlas(), affine)
+    carried = cache(lambda route: _carry(sources[route], image, robust))
 
     def checked(route: str) -> Placement:
-        (match, labels), matrix = carried[route], sources[route].affine
-        regions, maps = from_ras(labels, anatomy), Findings()
+        (match, labels), matrix = carried(route), sources[route].affine
+        regions, found = from_ras(labels, anatomy), Findings(route=route, match=round(match, 4))
         try:
             # A hole also spoils the fit, and is the better reason to give; but it means nothing in a wrong pose.
             check_pose(image, matrix)
-            maps = check_maps(anatomy, regions, matrix)
+            found |= check_maps(anatomy, regions, matrix)
             quality = check_regions(anatomy, regions, matrix, route)
         except UnusableScanError as error:
-            error.quality = {"route": route, "match": round(match, 4), **maps, **error.quality}
+            error.quality = found | error.quality
             error.images["regions"] = regions
             raise
-        unlike = robust and own in scores and scores[own] < scores[route]
-        flags = {"flags": "the T1 scan matches the maps worse than the template does" if unlike else ""}
-        return Placement(regions, matrix, merge_findings(quality, {"match": round(match, 4)}, maps, flags))
+        unused = robust and t1w is not None and route != own
+        flags = {"flags": "the T1 scan does not fit the diffusion maps, and was not used" if unused else ""}
+        return Placement(regions, matrix, merge_findings(quality, found, flags))
 
-    return first_passing(dict.fromkeys(sorted(scores, key=lambda route: -scores[route]), checked))
+    routes = list(sources) if robust else sorted(sources, key=lambda route: -carried(route)[0])
+    return first_passing(dict.fromkeys(routes, checked))
 
 
 def _own_source(t1w: OwnT1w, image: nib.Nifti1Image, affine: np.ndarray) -> _Source:
@@ -112,6 +114,17 @@ def _own_source(t1w: OwnT1w, image: nib.Nifti1Image, affine: np.ndarray) -> _Sou
     box = temporal_grid(1.0)
     labels = resample(regions, box.moved(t1w.affine), order=0)
     return _Source(brain, {label: smooth(box.image(labels == label), 0.8) for label in temporal_atlas()}, refined)
+
+
+def _likeness(source: _Source, image: nib.Nifti1Image) -> float:
+    """The correlation of fine detail over the whole brain, before any deformation."""
+    brain = ndimage.binary_fill_holes(values(source.image) > 0.1 * values(source.image).max())
+    points = Grid.of(source.image).points(ndimage.binary_erosion(brain, iterations=5))[::7]
+    points = points[sample(image, apply_affine(source.affine, points), order=0) > 0]
+    if len(points) < FEWEST_POINTS:
+        return 0.0
+    found = sample(detail(shrink(image, 2.0), 1.5, 5.0), apply_affine(source.affine, points))
+    return correlation(found, sample(detail(source.image, 1.0, 5.0), points))
 
 
 def _carry(source: _Source, image: nib.Nifti1Image, robust: bool) -> tuple[float, np.ndarray]:

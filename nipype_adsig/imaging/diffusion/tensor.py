@@ -51,7 +51,7 @@ def prepare_series(
     fieldmaps: Sequence[Mapping[str, Any]] = (),
     correct_distortion: bool = True,
 ) -> Prepared:
-    """Clean each run, then join and correct them; see :func:`~.diffusion.cleaning.clean_runs` for ``sources``."""
+    """Clean each run, then join and correct them; see :func:`~.cleaning.clean_runs` for ``sources``."""
     runs, stored, cleaning = clean_runs(sources, steps)
     mask = runs[0].mask
     series, gradients, geometry = join_and_correct(runs, fieldmaps, steps.correct_motion, correct_distortion)

@@ -11,7 +11,7 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import FEWEST_POINTS, correlation
 from nipype_adsig.imaging.diffusion.findings import name_volumes
 from nipype_adsig.imaging.diffusion.gradients import B0_LIMIT, Gradients, shell_numbers, tensor_volumes
-from nipype_adsig.imaging.grids import Grid, shrink, to_ras, values
+from nipype_adsig.imaging.grids import Grid, largest_component, shrink, to_ras, values
 
 # The signal's loss, as a share of a usual brain's at that b: outside the first range it is doubtful, outside the
 # second impossible.
@@ -66,7 +66,7 @@ def _tissue_signal(series: nib.Nifti1Image, weighted: np.ndarray) -> np.ndarray:
     grid = Grid.of(series)
     blocks = np.array([values(shrink(to_ras(grid.image(v)), 6.0)) for v in np.moveaxis(values(series), 3, 0)])
     typical = np.median(blocks[weighted], axis=0)
-    tissue = ndimage.binary_erosion(typical > threshold_otsu(typical.ravel()))
+    tissue = largest_component(ndimage.binary_erosion(typical > threshold_otsu(typical.ravel())))
     return np.maximum(blocks[:, tissue], 0).astype(float)
 
 
@@ -144,7 +144,7 @@ def _check_loss(b0: np.ndarray, signal: np.ndarray, gradients: Gradients, used: 
     finding = f"{name} loses {max(share, 0):.0%} of the signal that a brain loses at its b-values"
     if not POSSIBLE_LOSS[0] <= share <= POSSIBLE_LOSS[1]:
         plain = name_volumes(used & ~gradients.weighted)
-        raise _refusal(f"{finding}: check the b-values, and that b=0 ({plain}) is no trace image or ADC map")
+        raise _refusal(f"{finding}: check the b-values, and that there is no trace image or ADC map in {plain}")
     return [] if USUAL_LOSS[0] <= share <= USUAL_LOSS[1] else [f"{finding}, so these may be wrong"]
 
 
