@@ -11,7 +11,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from nipype_adsig.imaging.diffusion.gradients import Gradients, shell_numbers
+from nipype_adsig.imaging.diffusion.gradients import Gradients, prediction_weights, shell_numbers
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
 from nipype_adsig.imaging.grids import Grid, values
 
@@ -73,7 +73,7 @@ def replace_dropouts(series: nib.Nifti1Image, gradients: Gradients, motion: np.n
             signal[row] = ndimage.map_coordinates(data[..., other], place, order=1, mode="nearest")
             spoiled[row] = np.interp(place[axis], np.arange(dark.shape[1]), dark[other])
         logs = np.log(np.maximum(signal, 0.01 * signal.mean() + 1e-30))
-        weights = _prediction_weights(gradients.bvecs[np.r_[volume, others]])
+        weights = _weights(gradients.bvecs[np.r_[volume, others]])
         # Where there is only noise, a prediction can run wild.
         predicted = np.minimum(_filled(logs, spoiled > 0.1, weights)[0], logs.max(axis=0) + 0.2)
         plane[:] = np.exp(predicted).reshape(plane.shape)
@@ -99,7 +99,7 @@ def _along(
             losses[own] = _lone_losses(slice_losses(own, logs[own] - np.median(logs[gradients.weighted], axis=0))[0])
         if len(own) < 2:
             continue
-        weights = _prediction_weights(gradients.bvecs[own])
+        weights = _weights(gradients.bvecs[own])
         # Drop-outs spoil each other's predictions, so the suspects are first picked by a cruder one.
         loss = slice_losses(own, logs[own] - np.quantile(logs[own], 0.5, axis=0, method="higher"))
         drift = np.clip(np.nanmedian(loss, axis=1, keepdims=True), -MOST_DRIFT, MOST_DRIFT)
@@ -122,10 +122,9 @@ def _lone_losses(profile: np.ndarray) -> np.ndarray:
     return losses * (losses > LEAST_LONE_LOSS)
 
 
-def _prediction_weights(bvecs: np.ndarray) -> np.ndarray:
-    """Row i predicts the log signal of volume i from the shell's other volumes, by a tensor's angular terms."""
-    precision = np.linalg.inv(100 + (bvecs @ bvecs.T) ** 2 + 0.05 * np.eye(len(bvecs)))
-    return (np.eye(len(bvecs)) - precision / np.diag(precision)[:, None]).astype(np.float32)
+def _weights(bvecs: np.ndarray) -> np.ndarray:
+    # In logs, the level is far from zero and a tensor's terms leave little unexplained.
+    return prediction_weights(bvecs, 100, 0.05).astype(np.float32)
 
 
 def _filled(logs: np.ndarray, missing: np.ndarray, weights: np.ndarray) -> np.ndarray:

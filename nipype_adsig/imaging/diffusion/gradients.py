@@ -99,6 +99,15 @@ def to_world(bvecs: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return world / np.maximum(np.linalg.norm(world, axis=1, keepdims=True), 1e-12)
 
 
+def prediction_weights(bvecs: np.ndarray, level: float, noise: float) -> np.ndarray:
+    """Row i predicts volume i from the others, by a Gaussian process on a tensor's angular terms.
+
+    ``level`` and ``noise`` are the variances of the volumes' mean and of what is left over, against those terms'.
+    """
+    precision = np.linalg.inv(level + (bvecs @ bvecs.T) ** 2 + noise * np.eye(len(bvecs)))
+    return np.eye(len(bvecs)) - precision / np.diag(precision)[:, None]
+
+
 def _determines_tensor(bvecs: np.ndarray) -> bool:
     products = (bvecs[:, :, None] * bvecs[:, None, :]).reshape(-1, 9)
     return bool(np.linalg.matrix_rank(products, tol=0.02) == 6)

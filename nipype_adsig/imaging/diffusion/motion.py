@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from scipy import linalg, ndimage
 
 from nipype_adsig.imaging.affine import Model, intensity_bins, register_points
-from nipype_adsig.imaging.diffusion.gradients import Gradients
+from nipype_adsig.imaging.diffusion.gradients import Gradients, prediction_weights
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
 POINTS = 12_000
@@ -44,7 +44,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     for index in weighted:
         align(index, mean, "affine", step=3)
     found = aligned(weighted)
-    predicted = _prediction_weights(gradients.bvecs[weighted]) @ found
+    predicted = prediction_weights(gradients.bvecs[weighted], 10, 0.1) @ found
     for index, prediction in zip(weighted, predicted, strict=True):
         align(index, np.column_stack([found.mean(axis=0), prediction]), "affine")
     if not len(plain):
@@ -110,9 +110,3 @@ def _spread_points(grid: Grid, mask: np.ndarray) -> np.ndarray:
     random = np.random.default_rng(0)
     voxels = random.choice(np.argwhere(around & inner), POINTS)
     return apply_affine(grid.affine, voxels + random.uniform(-0.5, 0.5, voxels.shape))
-
-
-def _prediction_weights(bvecs: np.ndarray) -> np.ndarray:
-    """Row i predicts volume i from the others, by ridge regression on a tensor's angular terms."""
-    precision = np.linalg.inv(10 + (bvecs @ bvecs.T) ** 2 + 0.1 * np.eye(len(bvecs)))
-    return np.eye(len(bvecs)) - precision / np.diag(precision)[:, None]

@@ -19,9 +19,8 @@ def _weighted_fit(design: np.ndarray, signal: np.ndarray, **_: object) -> tuple[
     squared, tensors = weights[even] ** 2, np.empty((len(signal), 7))
     normal = np.tensordot(squared, design[:, :, None] * design[:, None, :], 1)
     tensors[even] = np.linalg.solve(normal, ((squared * logs[even]) @ design)[..., None])[..., 0]
-    tensors[~even] = np.einsum(
-        "vij,vj->vi", np.linalg.pinv(design * weights[~even, :, None]), weights[~even] * logs[~even]
-    )
+    if not even.all():
+        tensors[~even] = dti.wls_fit_tensor(design, signal[~even], return_lower_triangular=True)[0]
     return dti.eig_from_lo_tri(tensors, min_diffusivity=1e-6 / -design.min()), None
 
 
