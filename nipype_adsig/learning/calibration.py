@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from nipype_adsig.learning.classifiers import balanced_weights
 from nipype_adsig.learning.confounds import ScoreCorrection
@@ -38,8 +39,12 @@ class CalibratedClassifier(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     correction_: ScoreCorrection | None = None
-    # The training rows' held-out log-odds, for stacking. They are about people, so no model file holds them.
-    held_out: np.ndarray | None = None
+    _held_out: np.ndarray | None = None
+
+    @property
+    def held_out(self) -> np.ndarray | None:
+        """The training rows' held-out log-odds, for stacking. They are about people, so no model file holds them."""
+        return self._held_out
 
     def class_scores(self, X: Any) -> np.ndarray:
         raise NotImplementedError
@@ -52,13 +57,15 @@ class CalibratedClassifier(ClassifierMixin, BaseEstimator):
         self.correction_ = ScoreCorrection(names).fit(scores, y, table) if (names := self._covariates()) else None
         scores = self._corrected(scores, table)
         self.sharpness_ = fit_sharpness(scores, y)
-        self.held_out = self.sharpness_ * scores
+        self._held_out = self.sharpness_ * scores
 
     def _corrected(self, scores: np.ndarray, table: Any) -> np.ndarray:
         return scores if self.correction_ is None else self.correction_.transform(scores, table)
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
         return softmax(self.sharpness_ * self._corrected(self.class_scores(X), X), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 Grid = Sequence[dict[str, Any]]
 
@@ -23,6 +23,16 @@ def balanced_weights(y: np.ndarray) -> np.ndarray:
     """Row weights that give each class the same total."""
     counts = np.bincount(y)
     return len(y) / (len(counts) * counts[y])
+
+
+def class_indices(y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each row's index among them."""
+    labels = column_or_1d(y, warn=True)
+    check_classification_targets(labels)
+    classes, indices = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("a classifier cannot be trained on one class")
+    return classes, indices
 
 
 class ArrayClassifier(ClassifierMixin, BaseEstimator):
@@ -36,10 +46,7 @@ class ArrayClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
-        self.classes_, indices = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("a classifier cannot be trained on one class")
+        self.classes_, indices = class_indices(labels)
         self._fit(features, indices)
         return self
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.calibration import CalibratedClassifier, fit_sharpness
-from nipype_adsig.learning.classifiers import ArrayClassifier, Grid, Logistic
+from nipype_adsig.learning.classifiers import ArrayClassifier, Grid, Logistic, class_indices
 from nipype_adsig.learning.confounds import ConfoundRemover, without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.search import inner_splits
@@ -104,7 +104,7 @@ class Committee(CalibratedClassifier):
 
     def fit(self, X: pd.DataFrame, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """``groups`` names each row's person, where a person has several rows."""
-        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        self.classes_, labels = class_indices(y)
         splits = inner_splits(labels, groups, self.inner_folds, self.random_state)
         classifier = Logistic() if self.classifier is None else self.classifier
         grid = list(ParameterGrid(self.grid or {}))
@@ -128,6 +128,10 @@ class Committee(CalibratedClassifier):
         self.inner_auc_ = float(aucs[best])
         self._calibrate(sums[best], labels, X)
         return self
+
+    @property
+    def n_features_in_(self) -> int:
+        return next(iter(self.members_.values())).encoder_.n_features_in_
 
     def _covariates(self) -> Sequence[str]:
         return () if self.confounds is None else self.confounds.covariates

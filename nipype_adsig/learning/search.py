@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils.validation import validate_data
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.calibration import CalibratedClassifier
-from nipype_adsig.learning.classifiers import ArrayClassifier, KernelSVM, Logistic
+from nipype_adsig.learning.classifiers import ArrayClassifier, KernelSVM, Logistic, class_indices
 from nipype_adsig.learning.confounds import ConfoundRemover, without_confounds
 from nipype_adsig.learning.metrics import mean_auc
 from nipype_adsig.learning.selection import FisherSelector, best_features, fisher_scores, standardisation
@@ -115,14 +116,15 @@ class TunedClassifier(CalibratedClassifier):
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """``groups`` names each row's person, where a person has several rows."""
-        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        matrix, y = (None, y) if self.encoders else validate_data(self, X, y, dtype=np.float64)
+        self.classes_, labels = class_indices(y)
         splits = inner_splits(labels, groups, self.inner_folds, self.random_state)
         classifier = KernelSVM() if self.classifier is None else self.classifier
         candidates = list(product(self.keep, ParameterGrid(self.grid or {})))
         self.inner_auc_ = -np.inf
         for candidate in self.encoders or [None]:
             encoder = None if candidate is None else clone(candidate).fit(X)
-            features = np.asarray(X, dtype=float) if encoder is None else encoder.transform(X)
+            features = matrix if encoder is None else encoder.transform(X)
             scores = self._held_out_scores(classifier, features, labels, splits, X, _spared(encoder))
             aucs = np.mean([mean_auc(scores[:, test], labels[test]) for _, test in splits], axis=0).round(10)
             if aucs.max() > self.inner_auc_:
@@ -142,7 +144,10 @@ class TunedClassifier(CalibratedClassifier):
 
     def encode(self, X: Any) -> np.ndarray:
         """The features as selection sees them."""
-        features = np.asarray(X, dtype=float) if self.encoder_ is None else self.encoder_.transform(X)
+        if self.encoder_ is None:
+            features = validate_data(self, X, reset=False, dtype=np.float64)
+        else:
+            features = self.encoder_.transform(X)
         return features if self.confounds_ is None else self.confounds_.transform(features, X)
 
     def class_scores(self, X: Any) -> np.ndarray:

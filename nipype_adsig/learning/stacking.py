@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from nipype_adsig.learning.calibration import soft_targets
+from nipype_adsig.learning.classifiers import class_indices
 from nipype_adsig.learning.evaluation import fit_fresh
 
 # The prior's SD about a weight of 1, which is right for calibrated evidence that is independent.
@@ -38,7 +40,7 @@ class ImagesAndColumns(ClassifierMixin, BaseEstimator):
         self.columns = columns
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        self.classes_, labels = class_indices(y)
         people = np.arange(len(labels)) if groups is None else np.asarray(groups)
         self.images_, self.columns_ = (fit_fresh(part, X, labels, people) for part in (self.images, self.columns))
         held_out = [getattr(part, "held_out", None) for part in (self.images_, self.columns_)]
@@ -46,9 +48,15 @@ class ImagesAndColumns(ClassifierMixin, BaseEstimator):
         self.weights_ = fit_weights(np.array(held_out), labels) if complete else np.ones(2)
         return self
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.images_.n_features_in_
+
     def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
         logs = np.log(np.clip([part.predict_proba(X) for part in (self.images_, self.columns_)], 1e-12, 1))
         return softmax(np.tensordot(self.weights_, logs, 1), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

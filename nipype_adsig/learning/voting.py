@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
+from nipype_adsig.learning.classifiers import class_indices
 from nipype_adsig.learning.evaluation import fit_fresh
 
 
@@ -27,7 +29,7 @@ class MajorityVote(ClassifierMixin, BaseEstimator):
         self.voters = voters
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        self.classes_, labels = np.unique(np.asarray(y), return_inverse=True)
+        self.classes_, labels = class_indices(y)
         people = np.arange(len(labels)) if groups is None else np.asarray(groups)
         self.voters_ = [fit_fresh(voter, X, labels, people) for voter in self.voters]
         return self
@@ -39,9 +41,15 @@ class MajorityVote(ClassifierMixin, BaseEstimator):
         vote.classes_, vote.voters_ = voters[0].classes_, list(voters)
         return vote
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.voters_[0].n_features_in_
+
     def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
         return np.mean([voter.predict_proba(X) for voter in self.voters_], axis=0)
 
     def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
         votes = np.array([voter.predict(X) for voter in self.voters_])
         return self.classes_[majority_vote(votes, np.array([v.predict_proba(X) for v in self.voters_]))]

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn.datasets import make_classification
+from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
@@ -11,15 +12,19 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.classifiers import KernelSVM, Logistic, balanced_weights
+from nipype_adsig.learning.committee import Committee
 from nipype_adsig.learning.confounds import ConfoundRemover
 from nipype_adsig.learning.encoders import Columns
 from nipype_adsig.learning.matching import matched_rows
+from nipype_adsig.learning.perceptron import Perceptron
+from nipype_adsig.learning.reduction import BestHistograms, PrincipalComponents
 from nipype_adsig.learning.rules import RuleClassifier
 from nipype_adsig.learning.search import TunedClassifier, named_classifier
 from nipype_adsig.learning.selection import FisherSelector, fisher_scores
+from nipype_adsig.learning.stacking import ImagesAndColumns
 from nipype_adsig.learning.trees import BoostedTrees, RandomForest
 from nipype_adsig.learning.vocabulary import BagOfWords
-from nipype_adsig.learning.voting import majority_vote
+from nipype_adsig.learning.voting import MajorityVote, majority_vote
 
 
 def problem(classes, rows=90, features=8):
@@ -28,8 +33,16 @@ def problem(classes, rows=90, features=8):
     return X[:rows], y[:rows], X[rows:], y[rows:]
 
 
+QUICK = TunedClassifier(inner_folds=2)
+ESTIMATORS = [
+    KernelSVM(), Logistic(), RandomForest(8), BoostedTrees(15), FisherSelector(), RuleClassifier(), Perceptron((4,)),
+    PrincipalComponents(), BestHistograms(share=1.0), TunedClassifier(), MajorityVote([QUICK]),
+    ImagesAndColumns(QUICK, QUICK), Committee({"all": PCA(svd_solver="full")}, KernelSVM(), inner_folds=2),
+]  # fmt: skip
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [KernelSVM(), Logistic(), RandomForest(8), BoostedTrees(15), FisherSelector()])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 def test_follows_scikit_learns_conventions(estimator):
     check_estimator(estimator)
 
