@@ -32,6 +32,9 @@ from nipype_adsig.study.plan import plan_study
 from nipype_adsig.study.records import Cohort
 from nipype_adsig.study.task_data import TaskData
 
+# The search of the paper's study file, which is what a plain Pipeline can be made to match.
+PAPER = {"vocabularies": 1, "vocabulary-sizes": [50, 100, 200], "keep": [1.0, 0.5, 0.2]}
+
 
 def plain_pipeline(seed: int) -> Pipeline:
     steps = {
@@ -108,7 +111,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     task = "CN-vs-MCI+AD" if given.what == "speed" else "CN-vs-MCI-vs-AD"
     chosen = {name: getattr(given, name) for name in ("roi_image", "folds", "inner_folds")}
-    options = Settings(method="sift-bow", fusion="feature", task=task, study="benchmark", **chosen)
+    own = {"sift-bow": PAPER} if given.what == "speed" else {}
+    options = Settings(method="sift-bow", fusion="feature", task=task, study="benchmark", method_settings=own, **chosen)
     silence_nipype()
     plan = plan_study(given.bids_dir, given.out_dir, options)
     plan.derivatives.describe(plan.source_name, plan.synthetic)
