@@ -25,7 +25,8 @@ from nipype_adsig.imaging.t1w.tissues import tissue_levels
 MOST_GREY, DOUBTFUL_GREY, MOST_CSF = 0.95, 0.9, 1.15
 MOST_GHOSTING, MOST_RIPPLE = 0.035, 0.44
 LEAST_SNR, LEAST_CNR = 8.0, 2.0
-MOST_RAW_BIAS = 1.8
+# Before correction. A coil of many elements makes the rim 2.4 times as bright as the centre, but favours no side.
+UNUSUAL_BIAS = {"raw_bias": 3.0, "raw_side_bias": 1.15}
 HEAD_MM3 = (950_000, 2_150_000)
 MOST_SHAPE_ODDNESS = 3.3
 # Under a wrong pose all tissues look alike, so a contrast is blamed for a failure only if the brain fits this well.
@@ -71,7 +72,7 @@ def measure_image(
         measures |= measure_noise(fine, affine, levels)
         measures |= measure_motion(small, affine, levels.white) | measure_shading(small, affine)
         if before := measure_shading(shrink(to_ras(raw), 2.0), affine):
-            measures["raw_bias"] = before["residual_bias"]
+            measures |= {"raw_bias": before["residual_bias"], "raw_side_bias": before["side_bias"]}
         skull = fit_skull(fine, affine, levels.white) if head_size == "skull" else None
     measures["head_size_mm3"] = round(scaled_head_mm3(affine if skull is None else skull))
     quality = rounded(measures) | {"head_size_from": "brain" if skull is None else "skull"}
@@ -107,7 +108,7 @@ def _flags(measures: dict[str, float], brain_mm3: float) -> Iterator[str]:
         yield "weak contrast between grey and white matter"
     if exceeds(measures, STRONG):
         yield "a strong bias field remains"
-    elif measures.get("raw_bias", 1) > MOST_RAW_BIAS:
+    elif exceeds(measures, UNUSUAL_BIAS):
         yield "a strong bias field was removed"
     if not HEAD_MM3[0] <= brain_mm3 <= HEAD_MM3[1]:
         yield f"unlikely head size ({brain_mm3 / 1000:.0f} mL): check the voxel sizes"
