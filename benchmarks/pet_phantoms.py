@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from nipype_adsig.core.regions import PET_REGIONS, labels_of
 from nipype_adsig.execution.runner import run_workflow
 from nipype_adsig.files import read_json
 from nipype_adsig.imaging.deform import Warp
 from nipype_adsig.imaging.grids import Grid, sample, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pet.frames import estimate_motion, load_frames
-from nipype_adsig.imaging.pet.regions import CEREBELLAR_CORTEX, REGIONS, STANDARD_GRID, region_mask
+from nipype_adsig.imaging.pet.regions import STANDARD_GRID, region_mask
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.simulate.people import Person, draw_people
@@ -52,7 +53,10 @@ def measure(folder: Path, person: Person, backend: str, t1w: dict[str, str]) -> 
         affine, field = np.loadtxt(placed.affine_file), load_image(placed.warp_file, 4)
         quality = read_json(placed.quality_file)
     truth = acquire_pet(person).points
-    grey = sample(STANDARD_GRID.image(region_mask(REGIONS["cortex"] + CEREBELLAR_CORTEX)), truth, order=0) > 0
+    grey = (
+        sample(STANDARD_GRID.image(region_mask(PET_REGIONS["cortex"] + labels_of("cerebellar-cortex"))), truth, order=0)
+        > 0
+    )
     # The truth is the first frame's, and the average lies where the second does.
     frames = load_frames(file, {}).images
     lying = Grid.of(frames[0]).moved(estimate_motion(frames)[1]).points()[grey]

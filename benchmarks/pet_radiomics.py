@@ -57,11 +57,12 @@ def peer(file: str) -> None:
 def main(python: str) -> None:
     from scipy import ndimage
 
+    from nipype_adsig.core.regions import PAPER_REGIONS
     from nipype_adsig.descriptors.radiomics import first_order, lloyd_max
     from nipype_adsig.descriptors.radiomics_texture import texture_features
     from nipype_adsig.imaging.grids import resample
     from nipype_adsig.imaging.images import load_image
-    from nipype_adsig.imaging.pet.regions import PAPER_REGIONS, STANDARD_GRID, region_mask
+    from nipype_adsig.imaging.pet.regions import STANDARD_GRID, region_mask
 
     pet = resample(
         load_image(Path(os.environ["ADSIG_TEST_DATA"], "pet-averages/amyloid_positive.nii.gz")), STANDARD_GRID

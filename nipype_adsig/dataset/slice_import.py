@@ -13,6 +13,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from nipype_adsig import __version__
+from nipype_adsig.core.regions import HIPPOCAMPUS, LABEL_TYPE, LEFT, RIGHT
 from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, find_label_column, usual_meaning, value_key
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.sources import ID_COLUMNS, PERSON_COLUMNS
@@ -21,7 +22,6 @@ from nipype_adsig.dataset.visit_ids import split_id
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_json
 from nipype_adsig.imaging.images import VOXEL_MM, save_image
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 OWNER_COLUMNS = (*PERSON_COLUMNS, "person", "patient")
 FILE_COLUMNS = ("file", "filename", "path", "filepath", "image", "image_path", "image_file", "picture", "slice")
@@ -137,8 +137,8 @@ def _write_dataset(root: Path, files: dict[str, list[Path]], shape: tuple[int, i
     for person, paths in files.items():
         file = root / person / "anat" / f"{person}_space-slices_desc-preproc_T1w.nii.gz"
         save_image(nib.Nifti1Image(_slab(paths, shape), affine), file)
-    labels = np.full(shape, REGION_LABELS["hippocampus"]["right"], np.int16)
-    labels[: shape[0] // 2] = REGION_LABELS["hippocampus"]["left"]
+    labels = np.full(shape, HIPPOCAMPUS.labels[RIGHT], LABEL_TYPE)
+    labels[: shape[0] // 2] = HIPPOCAMPUS.labels[LEFT]
     save_image(nib.Nifti1Image(labels, affine), root / ROI_IMAGE)
     description = {"Name": "Imported 2D slices", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
     maker = {"Name": "nipype_adsig.slice_import", "Version": __version__}

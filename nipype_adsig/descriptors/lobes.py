@@ -7,10 +7,10 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.imaging.atlas import temporal_atlas
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, resample
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 MIRROR = np.diag([-1.0, 1, 1, 1])
 # How far from a region the maps are still described.
@@ -31,7 +31,7 @@ def symmetric(left: nib.Nifti1Image, right: nib.Nifti1Image, grid: Grid) -> np.n
 @cache
 def region_prior(region: str, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """On the lobe's grid, the atlas's probability of a region, and the distance from it in mm."""
-    left, right = (temporal_atlas()[label] for label in REGION_LABELS[region].values())
+    left, right = (temporal_atlas()[label] for label in MEDIAL[region].labels.values())
     probability = symmetric(left, right, lobe_grid(spacing))
     return probability, ndimage.distance_transform_edt(probability < 0.5, spacing)
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.core.regions import PAPER_REGIONS
 from nipype_adsig.descriptors.scan import Box, ScanImages, sample
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, values
-from nipype_adsig.imaging.pet.regions import PAPER_REGIONS, is_standard, region_mask
+from nipype_adsig.imaging.pet.regions import is_standard, region_mask
 
 
 class Region(NamedTuple):

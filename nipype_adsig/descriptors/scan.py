@@ -9,9 +9,9 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import linalg, ndimage
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.images import load_image, load_labels
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 # Fixed physical windows: scaling a scan by its own range would erase the change that is looked for.
 WINDOWS = {"FA": 0.8, "MD": 3e-3, "RD": 3e-3, "AxD": 3.5e-3, "SUVR": 3.0}
@@ -93,7 +93,7 @@ class ScanImages:
     def sides(self) -> dict[str, list[int]]:
         """The study's labels on the left and on the right, where the label image has any."""
         present = set(self._labelled[1].tolist())
-        sides = {side: [REGION_LABELS[name][side] for name in self.roi] for side in ("left", "right")}
+        sides = MEDIAL.only(self.roi).sides
         sides = {side: labels for side, labels in sides.items() if present & set(labels)}
         if not sides:
             raise UnusableScanError("coverage", f"the label image has no {' or '.join(self.roi)}")

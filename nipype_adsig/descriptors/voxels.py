@@ -4,10 +4,10 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.descriptors.scan import Box, ScanImages
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 # Width, length and height in template mm: the atlas's region, and a rim for the fluid around it.
 EXTENT_MM = {"hippocampus": (36, 48, 44), "amygdala": (30, 24, 30)}
@@ -23,10 +23,10 @@ def labelled_regions(scan: ScanImages) -> list[tuple[str, int]]:
     present = np.unique(np.asarray(scan.regions.dataobj))
     found = []
     for region in scan.roi:
-        missing = [side for side, label in REGION_LABELS[region].items() if label not in present]
+        missing = [side for side, label in MEDIAL[region].labels.items() if label not in present]
         if len(missing) > (scan.affine_file is None):
             raise UnusableScanError("coverage", f"the label image has no {' or '.join(missing)} {region}")
-        found += [(region, label) for label in REGION_LABELS[region].values() if label in present]
+        found += [(region, label) for label in MEDIAL[region].labels.values() if label in present]
     return found
 
 

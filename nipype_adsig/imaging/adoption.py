@@ -8,13 +8,13 @@ import nibabel as nib
 import numpy as np
 from scipy import signal
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.atlas import filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
-from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, Quality, check_regions, first_passing
 from nipype_adsig.imaging.shared_regions import labels_on_grid
@@ -61,9 +61,9 @@ def label_shifts(image: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.nd
     warp = deform(coarse, temporal, resample(filled_template(), coarse), "30x30", (2.0, 0.7))
     points, given = warp(fine.points()), resample(regions, fine.moved(affine), order=0)
     shifts = {}
-    for side in ("left", "right"):
+    for side, labels in MEDIAL.sides.items():
         overlap = np.zeros(fine.shape)
-        for label in (REGION_LABELS[name][side] for name in ("hippocampus", "amygdala")):
+        for label in labels:
             # Blurred, so that a shrunken hippocampus has one best place in the atlas's.
             expected = sample(smooth(temporal_atlas()[label], 1.5), points).reshape(fine.shape)
             overlap += signal.correlate((given == label).astype(np.float32), expected, "same", "fft")

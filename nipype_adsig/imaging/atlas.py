@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
+from nipype_adsig.core.regions import LABEL_TYPE
 from nipype_adsig.imaging.grids import Grid, resample, resample_mask, sample, smooth, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.templates import load_atlas, load_brain_mask, load_template, packaged_file
@@ -62,7 +63,7 @@ def carry_chances(
     near = resample_mask(box.moved(affine).image(np.ones(box.shape, np.float32)), grid, order=0)
     points = warp(apply_affine(np.linalg.inv(affine), grid.points(near)))
     chances = np.array([sample(probability, points) for probability in probabilities.values()])
-    likeliest, chance = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.float32)
+    likeliest, chance = np.zeros(grid.shape, LABEL_TYPE), np.zeros(grid.shape, np.float32)
     likeliest[near] = np.array(list(probabilities))[chances.argmax(axis=0)]
     chance[near] = chances.sum(axis=0)
     return likeliest, chance

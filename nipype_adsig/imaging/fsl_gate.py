@@ -7,6 +7,7 @@ from functools import partial
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
@@ -15,7 +16,6 @@ from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
 from nipype_adsig.imaging.fsl_space import from_fsl
 from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.imaging.images import load_image, load_labels
-from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.quality import Anatomy, Placed, Placement, check_regions, first_passing
 from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
 from nipype_adsig.imaging.t1w.gate import first_usable
@@ -30,8 +30,7 @@ def is_whole_segmentation(first_file: StrPath, brain_file: StrPath) -> bool:
         labels = load_labels(first_file)
     except UnusableScanError:
         return False
-    wanted = [label for name in ("hippocampus", "amygdala") for label in REGION_LABELS[name].values()]
-    return labels.shape == load_image(brain_file).shape and set(np.unique(values(labels))) == {0, *wanted}
+    return labels.shape == load_image(brain_file).shape and set(np.unique(values(labels))) == {0, *MEDIAL.labels}
 
 
 def gate_t1w(

@@ -8,6 +8,7 @@ import numpy as np
 from nibabel.affines import voxel_sizes
 from scipy import ndimage
 
+from nipype_adsig.core.regions import LABEL_TYPE
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import carry_regions, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
@@ -120,7 +121,7 @@ def label_scan(warped_atlas: nib.Nifti1Image, anatomy: nib.Nifti1Image, affine: 
 
 
 def without_csf(regions: nib.Nifti1Image, t1w: nib.Nifti1Image) -> nib.Nifti1Image:
-    labels, intensity = values(regions).astype(np.uint8), values(smooth(t1w, 0.6))
+    labels, intensity = values(regions).astype(LABEL_TYPE), values(smooth(t1w, 0.6))
     if labels.any():
         labels[intensity < CSF_SHARE * np.median(intensity[labels > 0])] = 0
     return Grid.of(regions).image(labels)

@@ -15,6 +15,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
+from nipype_adsig.core.regions import LABEL_TYPE
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath, atomic
 
@@ -64,7 +65,9 @@ def load_image(path: StrPath, ndim: int = 3) -> nib.Nifti1Image:
 def load_labels(path: StrPath) -> nib.Nifti1Image:
     """Read a label image; rounding undoes the error of a scaled data type."""
     image = load_image(path)
-    return nib.Nifti1Image(np.rint(np.asarray(image.dataobj)).astype(np.int16), image.affine)
+    labels = np.rint(np.asarray(image.dataobj))
+    labels[abs(labels) > np.iinfo(LABEL_TYPE).max] = 0  # They would wrap around onto other labels.
+    return nib.Nifti1Image(labels.astype(LABEL_TYPE), image.affine)
 
 
 def save_image(image: nib.Nifti1Image, path: StrPath) -> str:

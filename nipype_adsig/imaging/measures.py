@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.imaging.grids import Grid, resample, values, voxel_mm3
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 DIFFUSION_MAPS = ("FA", "MD", "RD", "AxD")
 # Tissue has an MD near 0.8e-3 mm2/s and CSF 3e-3. This leaves room for diseased tissue.
@@ -25,14 +25,14 @@ def measure_regions(
     on_grid = {name: _on_grid(maps[name], regions) for name in DIFFUSION_MAPS if name in maps}
     tissue = _tissue(on_grid, regions.shape)
     measures = {}
-    for region, sides in REGION_LABELS.items():
-        for side, label in sides.items():
+    for region in MEDIAL.values():
+        for side, label in region.labels.items():
             inside = values(regions) == label
             if inside.any() and ("T1w" in maps or not maps):
-                measures[f"{region}_{side}_mm3"] = float(inside.sum() * voxel_mm3(regions))
+                measures[f"{region.part_name(side)}_mm3"] = float(inside.sum() * voxel_mm3(regions))
             if (inside & tissue).any():
                 for name, data in on_grid.items():
-                    measures[f"{region}_{side}_{name}"] = float(data[inside & tissue].mean(dtype=float))
+                    measures[f"{region.part_name(side)}_{name}"] = float(data[inside & tissue].mean(dtype=float))
     if affine is not None:
         measures["head_size_mm3"] = scaled_head_mm3(affine)
     return measures

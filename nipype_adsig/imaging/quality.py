@@ -10,11 +10,11 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from nipype_adsig.core.regions import HIPPOCAMPUS
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import atlas_points, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, to_ras, values, voxel_mm3
-from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.pose import brain_fit
 
 LEAST_COVERAGE = 0.9
@@ -67,9 +67,8 @@ def check_regions(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np
     """
     anatomy, regions = to_ras(anatomy), to_ras(regions)
     whole, coverage = check_pose(anatomy, affine)
-    labels = REGION_LABELS["hippocampus"]
     fine = _detail(anatomy)
-    sides = {side: _measure_side(fine, regions, affine, label) for side, label in labels.items()}
+    sides = {side: _measure_side(fine, regions, affine, label) for side, label in HIPPOCAMPUS.labels.items()}
     fits, offsets, shares = zip(*sides.values(), strict=True)
     symmetry = min(shares) / max(shares) if max(shares) else 0.0
     measured = {
@@ -99,7 +98,7 @@ def check_pose(anatomy: nib.Nifti1Image, affine: np.ndarray) -> tuple[float, flo
     quality = rounded({"brain_fit": whole})
     if whole < LEAST_BRAIN_FIT:
         raise UnusableScanError("quality", f"no brain was found (fit to the template {whole:.2f})", quality)
-    coverage = min(_coverage(anatomy, affine, label) for label in REGION_LABELS["hippocampus"].values())
+    coverage = min(_coverage(anatomy, affine, label) for label in HIPPOCAMPUS.labels.values())
     quality |= rounded({"coverage": coverage})
     if coverage < LEAST_COVERAGE:
         raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus", quality)

@@ -7,14 +7,13 @@ import nibabel as nib
 import numpy as np
 from nibabel.processing import resample_from_to
 
+from nipype_adsig.core.regions import LABEL_TYPE, MEDIAL
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.grids import from_ras, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.images import load_labels
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 LEAST_COVERAGE = 0.8
 LEAST_STRUCTURE = 0.2
-_LABELS = [label for sides in REGION_LABELS.values() for label in sides.values()]
 
 
 def check_roi_image(path: Path, roi: Sequence[str]) -> None:
@@ -23,7 +22,7 @@ def check_roi_image(path: Path, roi: Sequence[str]) -> None:
     except UnusableScanError as error:
         raise InputError(f"--roi-image: {error}") from error
     for name in roi:
-        left, right = REGION_LABELS[name].values()
+        left, right = MEDIAL[name].labels.values()
         if not present & {left, right}:
             found = ", ".join(map(str, sorted(present)[:10])) or "none"
             raise InputError(
@@ -34,7 +33,7 @@ def check_roi_image(path: Path, roi: Sequence[str]) -> None:
 def labels_on_grid(labels: nib.Nifti1Image, image: nib.Nifti1Image) -> np.ndarray:
     """The hippocampus and amygdala of any label image, at the image's voxels."""
     labels = to_ras(labels)
-    ours = np.where(np.isin(values(labels), _LABELS), values(labels), 0).astype(np.int16)
+    ours = np.where(np.isin(values(labels), MEDIAL.labels), values(labels), 0).astype(LABEL_TYPE)
     resampled = resample_from_to(nib.Nifti1Image(ours, labels.affine), image, order=0, mode="grid-constant")
     return np.asarray(resampled.dataobj)
 
@@ -50,7 +49,7 @@ def place_shared_regions(
     shared: nib.Nifti1Image, image: nib.Nifti1Image
 ) -> tuple[nib.Nifti1Image, dict[str, float | str]]:
     """The shared labels on the image's grid, and their quality; a scan that they miss is unusable."""
-    upright, wanted = to_ras(image), np.isin(values(shared), _LABELS)
+    upright, wanted = to_ras(image), np.isin(values(shared), MEDIAL.labels)
     labels, data = labels_on_grid(shared, upright), values(upright)
     covered = np.count_nonzero(data[labels > 0]) * voxel_mm3(image) / (np.count_nonzero(wanted) * voxel_mm3(shared))
     if covered < LEAST_COVERAGE:

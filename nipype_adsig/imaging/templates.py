@@ -11,8 +11,10 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.core.regions import MEDIAL
+
 # FreeSurfer's label number -> volume of the probabilistic atlas.
-ATLAS_VOLUMES = {17: 102, 18: 103, 53: 110, 54: 111}
+ATLAS_VOLUMES = dict(zip(sorted(MEDIAL.labels), (102, 103, 110, 111), strict=True))
 
 
 def packaged_file(name: str) -> Path:

@@ -22,7 +22,7 @@ class _ScanInputSpec(InputSpec):
         mandatory=True,
         desc="maps of one scan by name, diffusivities in mm2/s; several are fused",
     )
-    regions_file = File(exists=True, mandatory=True, desc="label image: hippocampus 17/53, amygdala 18/54")
+    regions_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
     affine_file = File(exists=True, desc="matrix from template to scan, so that planes follow the head's tilt")
     roi = traits.List(
         traits.Enum("hippocampus", "amygdala"), ["hippocampus"], usedefault=True, desc="regions to describe"

@@ -34,7 +34,7 @@ class AdoptMap(Interface):
 
 
 class AdoptRegionsInputSpec(HeadSizeInputSpec, ShadingInputSpec):
-    labels_file = File(exists=True, mandatory=True, desc="aseg, FIRST's or any label image with 17, 53, 18 and 54")
+    labels_file = File(exists=True, mandatory=True, desc="aseg, FIRST's or any label image with FreeSurfer's numbers")
     t1w_file = File(exists=True, mandatory=True, xor=["md_file"], desc="the T1 scan, in the labels' space")
     md_file = File(exists=True, mandatory=True, xor=["t1w_file"], requires=["fa_file"], desc="or MD in mm2/s")
     fa_file = File(exists=True, desc="FA, with md_file")
@@ -71,7 +71,7 @@ class AdoptRegions(Interface):
 
 class PlaceSharedRegionsInputSpec(InputSpec):
     in_file = File(exists=True, mandatory=True, desc="a map that is already in the label image's space")
-    roi_file = File(exists=True, mandatory=True, desc="label image: hippocampus 17/53, amygdala 18/54")
+    roi_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
 
 
 class PlaceSharedRegionsOutputSpec(TraitedSpec):

@@ -115,7 +115,7 @@ class ComputeSuvrInputSpec(ReferenceInputSpec):
 
 class ComputeSuvrOutputSpec(TraitedSpec):
     suvr_file = File(exists=True, desc="SUVR on the 91 x 109 x 91 grid of MNI152NLin6Asym; zero out of view")
-    template_regions_file = File(exists=True, desc="hippocampus (17, 53) and amygdala (18, 54) on that grid")
+    template_regions_file = File(exists=True, desc="the regions' labels on that grid")
     measures_file = File(exists=True, desc="flat JSON, with keys such as entorhinal_SUVR")
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class PlacementOutputSpec(TraitedSpec):
-    regions_file = File(exists=True, desc="hippocampus (17, 53) and amygdala (18, 54) on the input's grid")
+    regions_file = File(exists=True, desc="the regions, with FreeSurfer's numbers, on the input's grid")
     affine_file = File(exists=True, desc="4 x 4 text matrix from MNI152NLin6Asym RAS mm to the scan's")
     quality_file = File(exists=True, desc="JSON of the route taken and the quality gate's measures")
 
@@ -34,7 +34,7 @@ def save_placement(placement: "Placement", folder: Path) -> dict[str, Any]:
 
 
 class MeasureRegionsInputSpec(InputSpec):
-    regions_file = File(exists=True, mandatory=True, desc="label image with any of 17, 53, 18 and 54")
+    regions_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
     map_files = traits.Dict(
         traits.Enum("FA", "MD", "RD", "AxD", "T1w"),
         File(exists=True),

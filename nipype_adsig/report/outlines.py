@@ -9,12 +9,12 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import voxel_sizes
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.descriptors.scan import Box, ScanImages, sample
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import atomic
 from nipype_adsig.imaging.images import load_image, read_header
-from nipype_adsig.imaging.labels import REGION_LABELS
 
 PIXEL_MM = 0.6
 _BGR = {"hippocampus": (40, 200, 255), "amygdala": (255, 200, 60)}
@@ -28,10 +28,10 @@ def _view(scan: ScanImages, name: str, plane: int, centre: np.ndarray, size_mm: 
     box = Box(tuple(shape), affine)
     grey = np.clip(sample(scan.map(name), box, 1, "grid-constant") / scan.window(name), 0, 1).take(0, plane).T[::-1]
     picture = cv2.cvtColor((255 * grey).astype(np.uint8), cv2.COLOR_GRAY2BGR)
-    for region, sides in REGION_LABELS.items():
-        mask = scan.mask(list(sides.values()), box).take(0, plane).T[::-1].astype(np.uint8)
+    for region in MEDIAL.values():
+        mask = scan.mask(list(region.labels.values()), box).take(0, plane).T[::-1].astype(np.uint8)
         contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        cv2.drawContours(picture, contours, -1, _BGR[region], 1)
+        cv2.drawContours(picture, contours, -1, _BGR[region.name], 1)
     return picture
 
 
@@ -73,7 +73,7 @@ def draw_excluded(source: Path, images: Mapping[str, str], path: Path) -> bool:
     """With its outlines if ``images`` has regions, else as it came. False if the scan cannot even be read."""
     if "regions" in images and (maps := {role: file for role, file in images.items() if role in MODALITY_OF_MAP}):
         with suppress(UnusableScanError):
-            draw_outlines(ScanImages(maps, images["regions"], list(REGION_LABELS)), path)
+            draw_outlines(ScanImages(maps, images["regions"], list(MEDIAL)), path)
             return True
     with suppress(UnusableScanError):
         _draw_middle(source, path)

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from nipype_adsig.imaging.labels import REGION_LABELS
+from nipype_adsig.core.regions import LABEL_TYPE, labels_of
 from nipype_adsig.imaging.templates import load_atlas
 from nipype_adsig.simulate.fields import grid_points, ramp, sample
 from nipype_adsig.simulate.head import head_tissues, paint_head
@@ -29,10 +29,10 @@ MOST_ATROPHY = 3.0
 @cache
 def _box() -> dict[str, np.ndarray]:
     points = grid_points(BOX_SHAPE, BOX_AFFINE)
-    labels = np.zeros(len(points), np.uint8)
+    labels = np.zeros(len(points), LABEL_TYPE)
     for label, probability in load_atlas().items():
         labels[sample(probability, points, order=0) >= 0.5] = label
-    hippocampus = np.isin(labels, list(REGION_LABELS["hippocampus"].values())).reshape(BOX_SHAPE)
+    hippocampus = np.isin(labels, labels_of("hippocampus")).reshape(BOX_SHAPE)
     inward, outward = (ndimage.distance_transform_edt(side) for side in (hippocampus, ~hippocampus))
     depth = ndimage.gaussian_filter(np.where(hippocampus, inward - 0.5, 0.5 - outward), 0.7)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.core.regions import labels_of
 from nipype_adsig.imaging.grids import values
 from nipype_adsig.simulate.artefacts import Distortion, DropOut, coil_shading, draw_drop_outs, off_resonance
 from nipype_adsig.simulate.dwi import (
@@ -75,7 +76,7 @@ class _Renderer:
         distort = Distortion(self.hertz * READOUT_SECONDS * (1 if reverse else -1))
         series = self.head.series(bvals, bvecs, lambda volume: distort(volume * self.shading), moved=reverse)
         if "drop-outs" in self.artefacts and not b0_volumes:
-            middle = round(np.nonzero(np.isin(values(self.regions), (17, 53)))[2].mean())
+            middle = round(np.nonzero(np.isin(values(self.regions), labels_of("hippocampus")))[2].mean())
             for drop_out in draw_drop_outs(bvals, middle, self.person.rng(f"drop-outs {reverse}")):
                 series[:, :, drop_out.slice, drop_out.volume] *= drop_out.signal_left
                 self.drop_outs.append((f"{stem}.nii.gz", drop_out))

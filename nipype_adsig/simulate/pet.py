@@ -7,17 +7,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from nipype_adsig.core.regions import BASAL_GANGLIA, CORTEX, MEDIAL, labels_of
 from nipype_adsig.imaging.grids import resample, shrink
-from nipype_adsig.imaging.pet.regions import (
-    AMYGDALA,
-    BASAL_GANGLIA,
-    CEREBELLAR_CORTEX,
-    HIPPOCAMPUS,
-    STANDARD_GRID,
-    cortex,
-    parcels,
-    region_mask,
-)
+from nipype_adsig.imaging.pet.regions import STANDARD_GRID, parcels, region_mask
 from nipype_adsig.simulate.acquisition import Acquisition, Scan
 from nipype_adsig.simulate.fields import RandomField, sample
 from nipype_adsig.simulate.head import head_tissues
@@ -33,12 +25,25 @@ OUTER_UPTAKE = {"bone": 0.5, "muscle": 0.6, "fat": 0.5}
 BASAL_GANGLIA_UPTAKE, SCATTER, OFF_TARGET_SD = 0.4, 0.03, 0.25
 # After Braak's stages: the regions, and the severity at which tau reaches them.
 TAU_STAGES = (
-    (cortex(6), 0.0),
-    (HIPPOCAMPUS + AMYGDALA + cortex(16), 0.2),
-    (cortex(7, 9, 13, 15, 33), 0.5),
-    (cortex(1, 8, 10, 11, 23, 25, 29, 30, 31, 35), 0.8),
-    (cortex(2, 3, 12, 14, 18, 19, 20, 26, 27, 28, 32), 1.1),
-    (cortex(5, 17, 21, 22, 24, 34), 1.5),
+    (labels_of("entorhinal"), 0.0),
+    (labels_of("hippocampus amygdala parahippocampal"), 0.2),
+    (labels_of("fusiform inferiortemporal lingual middletemporal temporalpole"), 0.5),
+    (
+        labels_of(
+            "bankssts inferiorparietal isthmuscingulate lateraloccipital posteriorcingulate precuneus "
+            "superiorparietal superiortemporal supramarginal insula"
+        ),
+        0.8,
+    ),
+    (
+        labels_of(
+            "caudalanteriorcingulate caudalmiddlefrontal lateralorbitofrontal medialorbitofrontal parsopercularis "
+            "parsorbitalis parstriangularis rostralanteriorcingulate rostralmiddlefrontal superiorfrontal "
+            "frontalpole"
+        ),
+        1.1,
+    ),
+    (labels_of("cuneus paracentral pericalcarine postcentral precentral transversetemporal"), 1.5),
 )
 # What tau adds to grey matter's uptake for each unit of severity past its arrival, and at most.
 TAU_SLOPE, MOST_TAU = 1.1, 2.5
@@ -53,7 +58,9 @@ SHIFT_SD_MM, TURN_SD_DEGREES = 0.7, 0.6
 @cache
 def _grey_matter() -> tuple[np.ndarray, np.ndarray]:
     """On the standard grid: grey matter's share, and the label of the nearest grey structure."""
-    known = (parcels() > 1000) | region_mask(HIPPOCAMPUS + AMYGDALA + BASAL_GANGLIA + CEREBELLAR_CORTEX + (10, 16, 49))
+    known = region_mask(
+        CORTEX.labels + MEDIAL.labels + BASAL_GANGLIA + labels_of("cerebellar-cortex thalamus brainstem")
+    )
     nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
     return resample(shrink(head_tissues()["grey"], 2.0), STANDARD_GRID), parcels()[tuple(nearest)]
 

@@ -4,12 +4,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from nipype_adsig.core.regions import PET_REGIONS
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, resample, smooth, values
 from nipype_adsig.imaging.images import load_image, save_image
 from nipype_adsig.imaging.pet.gate import check_coverage, check_fit
 from nipype_adsig.imaging.pet.pose import find_pose
-from nipype_adsig.imaging.pet.regions import REGIONS, STANDARD_GRID, reference_mask, region_mask, regional_suvr
+from nipype_adsig.imaging.pet.regions import STANDARD_GRID, reference_mask, region_mask, regional_suvr
 from nipype_adsig.imaging.pet.suvr import compute_suvr
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import prepared
@@ -121,7 +122,7 @@ def test_smoothing_has_its_width_and_ignores_what_is_out_of_view():
 
 
 def test_the_inferior_cerebellum_escapes_spill_from_above():
-    hot = smooth(STANDARD_GRID.image(1 + 5.0 * region_mask(REGIONS["cortex"])), 3.0)
+    hot = smooth(STANDARD_GRID.image(1 + 5.0 * region_mask(PET_REGIONS["cortex"])), 3.0)
     whole, inferior = (
         values(hot)[reference_mask(name)].mean() for name in ("cerebellar-cortex", "inferior-cerebellum")
     )
@@ -133,7 +134,7 @@ def test_phantom_tau_spreads_by_stage():
         load = tau_load(severity)
         names = ("entorhinal", "inferior_temporal", "precuneus")
         assert load[reference_mask("inferior-cerebellum")].max() == 0
-        return [load[region_mask(REGIONS[name])].mean() > 0.05 for name in names]
+        return [load[region_mask(PET_REGIONS[name])].mean() > 0.05 for name in names]
 
     assert [sum(reached(severity)) for severity in (0, 0.3, 0.7, 1.2)] == [0, 1, 2, 3]
 
@@ -146,4 +147,4 @@ def test_the_simulator_writes_bids_pet(tmp_path):
 
 def test_the_standard_grid_is_that_of_the_template():
     assert STANDARD_GRID.affine[:3, 3].tolist() == [-90, -126, -72]
-    assert (resample(load_template(), STANDARD_GRID)[region_mask(REGIONS["cortex"])] > 0).mean() > 0.95
+    assert (resample(load_template(), STANDARD_GRID)[region_mask(PET_REGIONS["cortex"])] > 0).mean() > 0.95

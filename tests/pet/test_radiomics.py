@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from nipype_adsig.core.regions import PAPER_REGIONS
 from nipype_adsig.descriptors.radiomics import band_pass, describe_map, first_order, lloyd_max
 from nipype_adsig.descriptors.radiomics_texture import texture_features
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.imaging.images import save_image
-from nipype_adsig.imaging.pet.regions import PAPER_REGIONS
 from nipype_adsig.methods.radiomics import Radiomics
 from nipype_adsig.methods.suvr import Suvr
 

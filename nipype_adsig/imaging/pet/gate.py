@@ -4,10 +4,11 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.core.regions import PET_REGIONS
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import correlation
 from nipype_adsig.imaging.grids import Grid, smooth, to_ras, values
-from nipype_adsig.imaging.pet.regions import REGIONS, STANDARD_GRID, reference_mask, region_mask
+from nipype_adsig.imaging.pet.regions import STANDARD_GRID, reference_mask, region_mask
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, distance_from_brain, expected_image
 from nipype_adsig.imaging.quality import SCALES
@@ -40,7 +41,7 @@ def check_fit(image: nib.Nifti1Image, transform: Transform) -> float:
 def check_coverage(pet: nib.Nifti1Image, transform: Transform, reference_region: str | None) -> float:
     """The least share in view of any region that is measured or divided by."""
     seen = np.zeros(STANDARD_GRID.shape, bool)
-    masks = {name: region_mask(labels) for name, labels in REGIONS.items()}
+    masks = {name: region_mask(labels) for name, labels in PET_REGIONS.items()}
     if reference_region:
         masks = {reference_region: reference_mask(reference_region)} | masks
     needed = np.any(list(masks.values()), axis=0)

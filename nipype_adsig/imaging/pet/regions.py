@@ -6,43 +6,15 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 
+from nipype_adsig.core.regions import LABEL_TYPE, MEDIAL, PET_REGIONS, labels_of
 from nipype_adsig.imaging.grids import Grid, resample, values
 from nipype_adsig.imaging.images import load_image
-from nipype_adsig.imaging.labels import REGION_LABELS
 from nipype_adsig.imaging.templates import packaged_file
 
 #: MNI152NLin6Asym at 2 mm, in RAS order.
 STANDARD_GRID = Grid.box((-90, -126, -72), (90, 90, 108), 2.0)
 # The cerebellum below this height is out of reach of spill from the occipital and temporal lobes.
 INFERIOR_CEREBELLUM_MM = -36
-
-
-def cortex(*parcels: int) -> tuple[int, ...]:
-    """FreeSurfer's labels of these parcels in both hemispheres."""
-    return tuple(side + parcel for side in (1000, 2000) for parcel in parcels)
-
-
-HIPPOCAMPUS, AMYGDALA = (tuple(REGION_LABELS[name].values()) for name in ("hippocampus", "amygdala"))
-CEREBELLAR_CORTEX, THALAMUS, BRAINSTEM = (8, 47), (10, 49), (16, 28, 60)
-BASAL_GANGLIA = (11, 12, 13, 26, 50, 51, 52, 58)
-PAPER_REGIONS = {
-    "inferior_temporal": cortex(9),
-    "lingual": cortex(13),
-    "middle_temporal": cortex(15),
-    "occipital": cortex(5, 11, 21),
-    "parietal": cortex(8, 29, 31),
-    "hippocampus": HIPPOCAMPUS,
-    "parahippocampal": cortex(16),
-    "posterior_cingulate": cortex(10, 23),
-    "precuneus": cortex(25),
-    "fusiform": cortex(7),
-}
-REGIONS = PAPER_REGIONS | {
-    "entorhinal": cortex(6),
-    "amygdala": AMYGDALA,
-    "temporal_composite": AMYGDALA + cortex(6, 7, 9, 15, 16),
-    "cortex": cortex(*range(1, 36)),
-}
 
 
 @cache
@@ -53,7 +25,7 @@ def fine_parcels() -> nib.Nifti1Image:
 
 @cache
 def parcels() -> np.ndarray:
-    return resample(fine_parcels(), STANDARD_GRID, order=0).astype(np.int16)
+    return resample(fine_parcels(), STANDARD_GRID, order=0).astype(LABEL_TYPE)
 
 
 def region_mask(labels: Iterable[int]) -> np.ndarray:
@@ -63,12 +35,12 @@ def region_mask(labels: Iterable[int]) -> np.ndarray:
 def reference_mask(name: str) -> np.ndarray:
     top = {"cerebellar-cortex": np.inf, "inferior-cerebellum": INFERIOR_CEREBELLUM_MM}[name]
     heights = STANDARD_GRID.affine[2, 3] + STANDARD_GRID.affine[2, 2] * np.arange(STANDARD_GRID.shape[2])
-    return region_mask(CEREBELLAR_CORTEX) & (heights <= top)
+    return region_mask(labels_of("cerebellar-cortex")) & (heights <= top)
 
 
 def template_regions() -> nib.Nifti1Image:
     """Hippocampus and amygdala on the standard grid."""
-    return STANDARD_GRID.image((parcels() * region_mask(HIPPOCAMPUS + AMYGDALA)).astype(np.uint8))
+    return STANDARD_GRID.image(parcels() * region_mask(MEDIAL.labels))
 
 
 def is_standard(image: nib.Nifti1Image) -> bool:
@@ -79,5 +51,5 @@ def is_standard(image: nib.Nifti1Image) -> bool:
 def regional_suvr(suvr: nib.Nifti1Image) -> dict[str, float]:
     """Each region's mean over both sides, on the standard grid. Zero marks what the scanner did not see."""
     data = values(suvr)
-    seen = {name: data[region_mask(labels) & (data != 0)] for name, labels in REGIONS.items()}
+    seen = {name: data[region_mask(labels) & (data != 0)] for name, labels in PET_REGIONS.items()}
     return {f"{name}_SUVR": float(found.mean(dtype=float)) for name, found in seen.items()}

@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
+from nipype_adsig.core.regions import LABEL_TYPE
 from nipype_adsig.imaging.deform import Warp
 from nipype_adsig.imaging.grids import Grid, resample, sample, values
 
@@ -35,6 +36,6 @@ class Transform(NamedTuple):
             # A smooth warp is inverted by stepping back along its own error.
             for _ in range(5):
                 points = points + target - self.warp(points)
-        found = np.zeros(grid.shape, np.uint8)
+        found = np.zeros(grid.shape, LABEL_TYPE)
         found[near] = sample(labels, points, order=0)
         return found

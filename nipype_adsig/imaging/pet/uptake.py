@@ -10,17 +10,9 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from nipype_adsig.core.regions import BASAL_GANGLIA, labels_of
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
-from nipype_adsig.imaging.pet.regions import (
-    AMYGDALA,
-    BASAL_GANGLIA,
-    BRAINSTEM,
-    CEREBELLAR_CORTEX,
-    HIPPOCAMPUS,
-    THALAMUS,
-    cortex,
-    fine_parcels,
-)
+from nipype_adsig.imaging.pet.regions import fine_parcels
 from nipype_adsig.imaging.templates import load_brain_mask, load_template
 
 GRID = Grid.box((-87, -123, -84), (87, 90, 99), 3.0)
@@ -31,16 +23,20 @@ MARGIN_MM = 5.0
 TISSUE_RAMP, WHITE_RAMP = (3200, 5200), (5900, 7000)
 # Grey matter that takes up a tracer alike: limbic, temporal, parietal, occipital, frontal, central, then the rest.
 GREY_GROUPS = (
-    HIPPOCAMPUS + AMYGDALA + cortex(6, 16),
-    cortex(1, 7, 9, 15, 30, 33),
-    cortex(8, 10, 23, 25, 29, 31),
-    cortex(5, 11, 13, 21),
-    cortex(2, 3, 12, 14, 18, 19, 20, 26, 27, 28, 32, 35),
-    cortex(17, 22, 24, 34),
-    CEREBELLAR_CORTEX,
+    labels_of("hippocampus amygdala entorhinal parahippocampal"),
+    labels_of("bankssts fusiform inferiortemporal middletemporal superiortemporal temporalpole"),
+    labels_of("inferiorparietal isthmuscingulate posteriorcingulate precuneus superiorparietal supramarginal"),
+    labels_of("cuneus lateraloccipital lingual pericalcarine"),
+    labels_of(
+        "caudalanteriorcingulate caudalmiddlefrontal lateralorbitofrontal medialorbitofrontal parsopercularis "
+        "parsorbitalis parstriangularis rostralanteriorcingulate rostralmiddlefrontal superiorfrontal "
+        "frontalpole insula"
+    ),
+    labels_of("paracentral postcentral precentral transversetemporal"),
+    labels_of("cerebellar-cortex"),
     BASAL_GANGLIA,
-    THALAMUS,
-    BRAINSTEM,
+    labels_of("thalamus"),
+    labels_of("brainstem ventral-diencephalon"),
 )
 
 
@@ -68,7 +64,7 @@ def compartments() -> np.ndarray:
     )
     labels = resample(fine_parcels(), GRID, order=0)
     # The deep nuclei are nearly as bright as white matter in T1.
-    white[np.isin(labels, BASAL_GANGLIA + THALAMUS)] = 0
+    white[np.isin(labels, BASAL_GANGLIA + labels_of("thalamus"))] = 0
     unknown = ~np.isin(labels, np.concatenate(GREY_GROUPS))
     nearest = labels[tuple(ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True))]
     distance = distance_from_brain()

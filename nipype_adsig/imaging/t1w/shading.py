@@ -9,6 +9,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from nipype_adsig.core.regions import HIPPOCAMPUS
 from nipype_adsig.imaging.atlas import atlas_points
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, values
 from nipype_adsig.imaging.t1w.tissues import white_points
@@ -88,4 +89,4 @@ def _neighbourhoods() -> np.ndarray:
 
 @cache
 def _beside_hippocampi() -> list[np.ndarray]:
-    return [KDTree(atlas_points(label)[::20]).query(white_points())[0] < 20 for label in (17, 53)]
+    return [KDTree(atlas_points(label)[::20]).query(white_points())[0] < 20 for label in HIPPOCAMPUS.labels.values()]

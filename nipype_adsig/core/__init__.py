@@ -1,0 +1,1 @@
+"""The small types that carry what varies between studies."""

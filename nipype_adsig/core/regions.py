@@ -1,0 +1,141 @@
+"""Regions by name: their label numbers, which are FreeSurfer's where it has them, and their kind of tissue."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+# ``mixed`` is grey and white matter together.
+Tissue = Literal["grey", "white", "fluid", "mixed"]
+LEFT, RIGHT, UNSIDED = "left", "right", ""
+LABEL_TYPE = np.int16
+
+
+@dataclass(frozen=True)
+class Region:
+    """``labels`` has a number for each side. ``image`` is the lab's label image that defines the region, if any."""
+
+    name: str
+    labels: Mapping[str, int] = field(hash=False)
+    tissue: Tissue = "grey"
+    image: Path | None = None
+
+    def part_name(self, side: str) -> str:
+        """How one side's measures begin, as ``hippocampus_left``."""
+        return f"{self.name}_{side}" if side else self.name
+
+    def part_words(self, side: str) -> str:
+        return f"{side} {self.name}".strip()
+
+
+class RegionSet(Mapping[str, Region]):
+    """Regions in order, by name.
+
+    >>> FREESURFER.only(["hippocampus", "entorhinal"]).sides
+    {'left': [17, 1006], 'right': [53, 2006]}
+    """
+
+    def __init__(self, regions: Iterable[Region] = ()) -> None:
+        self._regions = {region.name: region for region in regions}
+
+    def __getitem__(self, name: str) -> Region:
+        return self._regions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._regions)
+
+    def __len__(self) -> int:
+        return len(self._regions)
+
+    def __or__(self, other: "RegionSet") -> "RegionSet":
+        return RegionSet([*self.values(), *other.values()])
+
+    def only(self, names: Iterable[str]) -> "RegionSet":
+        return RegionSet(self[name] for name in names)
+
+    @property
+    def parts(self) -> list[tuple[Region, str, int]]:
+        """Each side of each region, with its label."""
+        return [(region, side, label) for region in self.values() for side, label in region.labels.items()]
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        return tuple(label for _, _, label in self.parts)
+
+    @property
+    def sides(self) -> dict[str, list[int]]:
+        found = {side: [label for _, own, label in self.parts if own == side] for side in (LEFT, RIGHT, UNSIDED)}
+        return {side: labels for side, labels in found.items() if labels}
+
+    @property
+    def further(self) -> "RegionSet":
+        """Those beyond the hippocampus and amygdala, which are placed in every scan."""
+        return RegionSet(region for region in self.values() if region not in MEDIAL.values())
+
+
+def _paired(name: str, left: int, right: int, tissue: Tissue = "grey") -> Region:
+    return Region(name, {LEFT: left, RIGHT: right}, tissue)
+
+
+HIPPOCAMPUS, AMYGDALA = _paired("hippocampus", 17, 53), _paired("amygdala", 18, 54)
+MEDIAL = RegionSet([HIPPOCAMPUS, AMYGDALA])
+# Desikan and Killiany's parcels, in the order of their numbers.
+_PARCELS = """
+    bankssts caudalanteriorcingulate caudalmiddlefrontal corpuscallosum cuneus entorhinal fusiform inferiorparietal
+    inferiortemporal isthmuscingulate lateraloccipital lateralorbitofrontal lingual medialorbitofrontal middletemporal
+    parahippocampal paracentral parsopercularis parsorbitalis parstriangularis pericalcarine postcentral
+    posteriorcingulate precentral precuneus rostralanteriorcingulate rostralmiddlefrontal superiorfrontal
+    superiorparietal superiortemporal supramarginal frontalpole temporalpole transversetemporal insula
+"""
+CORTEX = RegionSet(
+    _paired(name, 1000 + number, 2000 + number)
+    for number, name in enumerate(_PARCELS.split(), 1)
+    if name != "corpuscallosum"  # FreeSurfer no longer writes it.
+)
+# The deep nuclei are nearly as bright as white matter in T1, so they are not told from it.
+_DEEP = [
+    _paired("temporal-horn", 5, 44, "fluid"),
+    _paired("lateral-ventricle", 4, 43, "fluid"),
+    _paired("thalamus", 10, 49, "mixed"),
+    _paired("caudate", 11, 50, "mixed"),
+    _paired("putamen", 12, 51, "mixed"),
+    _paired("pallidum", 13, 52, "mixed"),
+    _paired("accumbens", 26, 58, "mixed"),
+    _paired("ventral-diencephalon", 28, 60, "mixed"),
+    _paired("cerebellar-cortex", 8, 47, "mixed"),
+    Region("brainstem", {UNSIDED: 16}, "mixed"),
+]
+FREESURFER = MEDIAL | CORTEX | RegionSet(_DEEP)
+
+
+def labels_of(names: str) -> tuple[int, ...]:
+    """Both sides' labels of the regions in a list with spaces between.
+
+    >>> labels_of("amygdala brainstem")
+    (18, 54, 16)
+    """
+    return FREESURFER.only(names.split()).labels
+
+
+# What PET is averaged over: the tau paper's ten regions, then the usual summaries.
+PAPER_REGIONS = {
+    "inferior_temporal": labels_of("inferiortemporal"),
+    "lingual": labels_of("lingual"),
+    "middle_temporal": labels_of("middletemporal"),
+    "occipital": labels_of("cuneus lateraloccipital pericalcarine"),
+    "parietal": labels_of("inferiorparietal superiorparietal supramarginal"),
+    "hippocampus": labels_of("hippocampus"),
+    "parahippocampal": labels_of("parahippocampal"),
+    "posterior_cingulate": labels_of("isthmuscingulate posteriorcingulate"),
+    "precuneus": labels_of("precuneus"),
+    "fusiform": labels_of("fusiform"),
+}
+PET_REGIONS = PAPER_REGIONS | {
+    "entorhinal": labels_of("entorhinal"),
+    "amygdala": labels_of("amygdala"),
+    "temporal_composite": labels_of("amygdala entorhinal fusiform inferiortemporal middletemporal parahippocampal"),
+    "cortex": CORTEX.labels,
+}
+BASAL_GANGLIA = labels_of("caudate putamen pallidum accumbens")
