@@ -1,0 +1,109 @@
+"""Faults planted in the most atrophied real head, at 2 mm and at its known pose, which keeps these quick."""
+
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.grids import Grid, resample, shrink, to_ras, values
+from nipype_adsig.imaging.t1w.bias import pose_and_correct
+from nipype_adsig.imaging.t1w.gate import first_usable, measure_image
+
+
+class Head:
+    def __init__(self, anatomy):
+        self.anatomy, self.affine = anatomy, anatomy.affine
+        self.image = shrink(to_ras(anatomy.corrected), 2.0)
+        self.data, self.grid = values(self.image), Grid.of(self.image)
+        self.brain = resample(anatomy.mask, self.grid, order=0) > 0
+        self.white = np.percentile(self.data[self.brain], 85)
+
+    def measured(self, data):
+        image = self.grid.image(data.astype(np.float32))
+        return measure_image(image, image, self.affine)
+
+    def recoloured(self, *shares):
+        grey = np.median(self.data[resample(self.anatomy.regions, self.grid, order=0) > 0])
+        levels = [np.percentile(self.data[self.brain], 8), grey, self.white]
+        painted = np.interp(self.data, levels, np.multiply(shares, self.white))
+        return self.grid.image(np.where(self.brain, painted, self.data).astype(np.float32))
+
+
+@pytest.fixture(scope="module")
+def head(atrophied_head):
+    return Head(atrophied_head[1])
+
+
+def test_an_atrophied_head_is_not_flagged(head):
+    assert "flags" not in head.anatomy.quality
+    assert "flags" not in head.measured(head.data)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_motion_is_flagged(head, axis):
+    lines = np.random.default_rng(1).random(head.data.shape[axis]) < 0.3
+    lines[0] = False
+    still, moved = (np.fft.fft(each, axis=axis) for each in (head.data, np.roll(head.data, 3, 2)))
+    mixed = np.where(lines.reshape(-1, *[1] * (2 - axis)), moved, still)
+    assert "motion" in head.measured(abs(np.fft.ifft(mixed, axis=axis)))["flags"]
+
+
+def test_ghosts_are_flagged(head):
+    ghost = np.roll(head.data, head.data.shape[0] // 2, 0)
+    assert "ghosts" in head.measured(head.data + 0.15 * ghost)["flags"]
+
+
+def test_heavy_noise_is_measured_and_flagged(head):
+    real, imaginary = head.white / 6 * np.random.default_rng(0).standard_normal((2, *head.data.shape))
+    quality = head.measured(np.hypot(head.data + real, imaginary))
+    assert quality["snr"] == pytest.approx(6, rel=0.2)
+    assert "heavy noise" in quality["flags"]
+
+
+@pytest.mark.parametrize(("shares", "named"), [((0.15, 1.25, 1), "FLAIR"), ((2.8, 1.4, 1), "T2")])
+def test_another_contrast_is_excluded_with_its_measures_and_images(head, shares, named):
+    image = head.recoloured(*shares)
+    with pytest.raises(UnusableScanError, match=f"not T1-weighted.*{named}") as caught:
+        first_usable(image, {"known": lambda route: replace(head.anatomy, corrected=image)})
+    assert caught.value.quality["grey_white_ratio"] > 1
+    assert {"snr", "fit", "head_size_mm3"} <= set(caught.value.quality)
+    assert set(caught.value.images) == {"T1w", "regions"}
+
+
+def test_a_strong_bias_field_is_removed_unless_an_older_model_forbids_it(head):
+    shaded = head.grid.image(head.data * np.geomspace(0.5, 2, len(head.data), dtype=np.float32)[:, None, None])
+    levelled, left = (
+        measure_image(shaded, pose_and_correct(shaded, lambda _: head.affine, remove)[1], head.affine, "brain")
+        for remove in (True, False)
+    )
+    assert levelled["side_bias"] < 1.03 < 1.3 < levelled["raw_side_bias"]
+    assert "a strong bias field was removed" in levelled["flags"]
+    assert "a strong bias field remains" in left["flags"]
+
+
+@pytest.mark.parametrize("factors", [(1.2, 1, 1), (1, 1, 1.2), (1, 0.8, 1), (0.8, 0.8, 0.8), (1.2, 1.2, 1.2)])
+def test_wrong_voxel_sizes_are_flagged(head, factors):
+    stretch = np.diag([*factors, 1])
+    image = nib.Nifti1Image(head.data, stretch @ head.image.affine)
+    assert "check the voxel sizes" in measure_image(image, image, stretch @ head.affine, "brain")["flags"]
+
+
+def test_atrophy_shrinks_the_brain_but_not_the_head(head):
+    centre = apply_affine(head.image.affine, ndimage.center_of_mass(head.brain))
+    shrinking = from_matvec(0.95 * np.eye(3), 0.05 * centre)
+    inside = resample(head.grid.moved(shrinking).image(head.data * head.brain), head.grid)
+    csf = np.minimum(head.data, 0.2 * head.white)
+    image = head.grid.image(np.where(head.brain, np.maximum(inside, csf), head.data).astype(np.float32))
+    before = head.measured(head.data)
+    after, by_brain = (measure_image(image, image, shrinking @ head.affine, way) for way in ("skull", "brain"))
+    assert "flags" not in after
+    assert after["head_size_mm3"] == pytest.approx(before["head_size_mm3"], rel=0.03)
+    assert by_brain["head_size_mm3"] < 0.9 * before["head_size_mm3"]
+
+
+def test_a_stripped_scan_gets_its_head_size_from_the_brain(head):
+    assert head.measured(head.data * head.brain)["head_size_from"] == "brain"
