@@ -11,6 +11,8 @@ from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
+from nipype_adsig.imaging.diffusion.findings import merge_findings
+from nipype_adsig.imaging.diffusion.gate import check_maps
 from nipype_adsig.imaging.diffusion.regions import OwnT1w, place_regions
 from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
 from nipype_adsig.imaging.fsl_space import from_fsl
@@ -64,18 +66,20 @@ def gate_maps(
     warped_atlas: nib.Nifti1Image,
     affine: np.ndarray,
     reference: str,
+    dwi_mask: str = "robust",
 ) -> Placement:
     """Raises :class:`UnusableScanError` if no route passes."""
-    anatomy = t1w_like(fa, md, mask)
+    anatomy = t1w_like(fa, md, mask, adapt=dwi_mask == "robust")
     regions = label_scan(warped_atlas, anatomy, affine)
 
     def checked(route: str) -> Placement:
-        return Placement(regions, affine, check_regions(anatomy, regions, affine, route))
+        maps = check_maps(anatomy, regions, affine)
+        return Placement(regions, affine, merge_findings(check_regions(anatomy, regions, affine, route), maps))
 
     return first_passing(
         {
             f"FNIRT to {reference}": checked,
-            RETRY: lambda route: _renamed(place_regions(fa, md, mask, t1w), route),
+            RETRY: lambda route: _renamed(place_regions(fa, md, mask, t1w, dwi_mask), route),
         }
     )
 

@@ -47,9 +47,14 @@ def phase_encoding(direction: str, grid: Grid) -> np.ndarray:
     return grid.affine[:3, "ijk".index(direction[0])] * (-1 if direction.endswith("-") else 1)
 
 
+def logged_matrices(log: str) -> list[np.ndarray]:
+    """FLIRT's matrix for each volume, from ``eddy_correct``'s log."""
+    blocks = re.findall(r"Final result:\s*((?:\S+\s+){16})", log)
+    return [np.array(block.split(), float).reshape(4, 4) for block in blocks]
+
+
 def rotate_by_log(bvecs: np.ndarray, log: str) -> np.ndarray:
     """Turn each b-vector (a row) as ``eddy_correct`` turned its volume, by the matrices in its log."""
-    blocks = re.findall(r"Final result:\s*((?:\S+\s+){16})", log)
-    matrices = [np.array(block.split(), float).reshape(4, 4) for block in blocks]
+    matrices = logged_matrices(log)
     # Scaling and shear come from eddy currents, which do not turn the head.
     return np.array([polar(matrix[:3, :3])[0] @ bvec for matrix, bvec in zip(matrices, bvecs, strict=True)])

@@ -1,55 +1,13 @@
 """What goes into FSL's diffusion tools, and the maps that come out of them."""
 
-from pathlib import Path
-from typing import NamedTuple
-
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
 from nipype_adsig.imaging.diffusion.gradients import Gradients
-from nipype_adsig.imaging.diffusion.tensor import TensorMaps, load_diffusion, mask_brain
-from nipype_adsig.imaging.fsl_space import along_axes, from_fsl, phase_encoding, rotate_by_log, to_fsl
-from nipype_adsig.imaging.grids import Grid, to_ras, values
-
-
-class StagedSeries(NamedTuple):
-    """A series that begins with a b0, with its gradients and phase encoding along its own voxel axes."""
-
-    series: nib.Nifti1Image
-    gradients: Gradients
-    encoding: np.ndarray
-    original: nib.Nifti1Image
-
-
-def stage_series(
-    dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath, denoise: bool, direction: str | None = None
-) -> StagedSeries:
-    """Check a scan and keep its low shell. ``direction`` is the sidecar's ``PhaseEncodingDirection``."""
-    series, gradients = load_diffusion(dwi_file, bval_file, bvec_file)
-    if not values(series).any(axis=(0, 1, 2)).all():
-        raise UnusableScanError("quality", f"{Path(dwi_file).name} has a blank volume, which FSL cannot align")
-    original = Grid.of(series).image(np.zeros(series.shape[:3], np.uint8))
-    series = to_ras(series)
-    # Also refuses a scan with no brain, on which BET would run without complaint.
-    mask = mask_brain(series, gradients)
-    if denoise:
-        denoise_volumes(values(series), mask)
-    encoding = phase_encoding(direction, Grid.of(original)) if direction else np.zeros(3)
-    # Eddy takes phase encoding along the first two axes only.
-    upright = np.abs(along_axes(encoding[None], Grid.of(series))).argmax() == 2
-    first = gradients.weighted.argmin()
-    order = np.r_[first, np.delete(np.arange(series.shape[3]), first)]
-    series = to_fsl(Grid.of(series).image(values(series)[..., order]), "LIA" if upright else "LAS")
-    grid = Grid.of(series)
-    return StagedSeries(
-        series,
-        Gradients(gradients.bvals[order], along_axes(gradients.bvecs[order], grid)),
-        np.rint(along_axes(encoding[None], grid)[0]).astype(int),
-        original,
-    )
+from nipype_adsig.imaging.diffusion.mask import mask_brain
+from nipype_adsig.imaging.diffusion.tensor import TensorMaps
+from nipype_adsig.imaging.fsl_space import from_flirt, from_fsl, logged_matrices, rotate_by_log
+from nipype_adsig.imaging.grids import Grid, values
 
 
 def split_series(series: nib.Nifti1Image, gradients: Gradients) -> tuple[list[nib.Nifti1Image], nib.Nifti1Image]:
@@ -75,6 +33,20 @@ def join_series(
     bvecs = gradients.bvecs.copy()
     bvecs[weighted] = rotate_by_log(np.vstack([np.zeros(3), bvecs[weighted]]), log)[1:]
     return Grid.of(corrected).image(data), bvecs
+
+
+def volume_matrices(
+    b0_matrices: list[np.ndarray], log: str, gradients: Gradients, volume: nib.Nifti1Image
+) -> np.ndarray:
+    """For each volume, the matrix from RAS mm of the mean weighted volume to its own, from FLIRT's."""
+    found = np.empty((len(gradients.bvals), 4, 4))
+    found[gradients.weighted], found[~gradients.weighted] = logged_matrices(log)[1:], b0_matrices
+    return np.array([from_flirt(matrix, Grid.of(volume), Grid.of(volume)) for matrix in found])
+
+
+def widened(bet_mask: nib.Nifti1Image, series: nib.Nifti1Image, gradients: Gradients) -> nib.Nifti1Image:
+    """BET's mask and the built-in one together. BET judges by one image's levels, so it can cut dim tissue."""
+    return Grid.of(series).image((values(bet_mask) > 0) | mask_brain(series, gradients))
 
 
 def tensor_maps(

@@ -48,16 +48,14 @@ def _given_maps(scan: Scan) -> Ports:
 
 def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
     raw, inputs = "corrected" not in scan.done, tensor_inputs(scan)
-    options: dict[str, Any] = {"denoise": raw and settings.denoise, "correct_motion": raw and settings.correct_motion}
+    steps = ("denoise", "correct_motion", "correct_distortion", "repair_slices")
+    options: dict[str, Any] = {step: raw and getattr(settings, step) for step in steps}
     if settings.backend == "fsl":
         options["metadata"] = inputs["metadata"]
-    else:
-        options |= {step: raw and getattr(settings, step) for step in ("correct_distortion", "repair_slices")}
-        options["dwi_mask"] = settings.dwi_mask
-    tensor = _factory("init_tensor_wf", settings)(fit=settings.tensor_fit, **options)
+    tensor = _factory("init_tensor_wf", settings)(fit=settings.tensor_fit, dwi_mask=settings.dwi_mask, **options)
     tensor.inputs.inputnode.trait_set(**inputs)
     maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
-    return maps | _outputs(tensor, "mask", *["quality"] * (settings.backend != "fsl"))
+    return maps | _outputs(tensor, "mask", "quality")
 
 
 def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
@@ -65,9 +63,7 @@ def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
 
 
 def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w: Mapping[str, str]) -> Ports:
-    regions = _factory("init_dwi_regions_wf", settings)(
-        **({} if settings.backend == "fsl" else {"dwi_mask": settings.dwi_mask})
-    )
+    regions = _factory("init_dwi_regions_wf", settings)(dwi_mask=settings.dwi_mask)
     regions.inputs.inputnode.trait_set(**_t1w_inputs(t1w))
     if "quality" in maps:
         workflow.connect(*maps["quality"], regions, "inputnode.tensor_quality_file")

@@ -44,7 +44,7 @@ def ball(tmp_path):
     """A small diffusion scan of a ball, stored RAS with its b0 last, in a folder with an awkward name."""
     bvals, bvecs = (values[::-1] for values in gradient_table())
     inside = np.linalg.norm(np.indices((30, 32, 28)).T - [15, 16, 14], axis=-1).T < 12
-    data = inside[..., None] * 1000 * np.exp(-bvals * (0.5e-3 + 1e-3 * bvecs[:, 0] ** 2))
+    data = inside[..., None] * 1000 * np.exp(-bvals * (0.8e-3 + 0.1e-3 * bvecs[:, 0] ** 2))
     data += np.random.default_rng(0).uniform(0, 20, data.shape)
     folder = tmp_path / "my scans (1)"
     folder.mkdir()

@@ -58,12 +58,13 @@ def test_building_does_not_call_home(no_fsl, monkeypatch, builtin):
 
 def test_the_diffusion_chain(no_fsl, commands):
     lines = commands(fsl.init_dwi_wf(metadata=SIDECAR))
-    assert set(lines) == {"bet", "eddy_correct", "dtifit", "flirt", "fnirt", "invwarp", "applywarp"}
+    assert set(lines) == {"topup", "bet", "eddy_correct", "dtifit", "flirt", "fnirt", "invwarp", "applywarp"}
+    assert lines["topup"].startswith("topup --config=b02b0.cnf --datain=stage.encoding_file --imain=stage.pair_file ")
     assert lines["bet"].startswith("bet join.b0_file ")
     assert lines["eddy_correct"].startswith("eddy_correct split.weighted_file ")
     assert lines["eddy_correct"].endswith(" 0 spline")
     assert lines["dtifit"] == (
-        "dtifit -k join.dwi_file -o dti -m bet.mask_file -r join.bvec_file -b stage.bval_file --wls"
+        "dtifit -k join.dwi_file -o dti -m mask.mask_file -r join.bvec_file -b stage.bval_file --wls"
     )
     assert "-init inputnode.start_file" in lines["flirt"]
     assert {"--in=crop.scan_file", "--ref=crop.reference_file"} <= set(lines["fnirt"].split())
@@ -74,9 +75,10 @@ def test_the_diffusion_chain(no_fsl, commands):
 
 def test_correction_and_weighting_can_be_turned_off(install, commands):
     install(eddy_openmp="")
-    lines = commands(fsl.init_tensor_wf(correct_motion=False, fit="OLS", metadata=SIDECAR))
+    off = {"correct_motion": False, "correct_distortion": False, "dwi_mask": "otsu"}
+    lines = commands(fsl.init_tensor_wf(fit="OLS", metadata=SIDECAR, **off))
     assert set(lines) == {"bet", "dtifit"}
-    assert lines["dtifit"].endswith("-k stage.dwi_file -o dti -m bet.mask_file -r stage.bvec_file -b stage.bval_file")
+    assert lines["dtifit"].endswith("-k unwarp.dwi_file -o dti -m bet.mask_file -r unwarp.bvec_file -b stage.bval_file")
 
 
 @pytest.mark.parametrize("program", ["eddy_openmp", "eddy"])
@@ -85,7 +87,7 @@ def test_eddy_is_taken_where_it_can_run(install, commands, program):
     workflow = fsl.init_dwi_wf(metadata=SIDECAR)
     lines = commands(workflow)
     assert "eddy_correct" not in lines
-    assert {"--acqp=stage.acqp_file", "--index=stage.index_file"} <= set(lines["eddy_openmp"].split())
+    assert {"--acqp=stage.acqp_file", "--index=stage.index_file", "--field=unwarp"} <= set(lines["eddy_openmp"].split())
     assert "-k eddy.out_corrected" in lines["dtifit"] and "-r eddy.out_rotated_bvecs" in lines["dtifit"]
     stage = workflow.get_node("tensor_wf.stage").inputs
     assert (stage.phase_encoding, stage.readout_time) == ("j-", 0.04)
@@ -105,7 +107,7 @@ def test_eddy_is_taken_where_it_can_run(install, commands, program):
 )
 def test_eddy_correct_is_taken_where_eddy_cannot_run(install, commands, version, metadata):
     install(version, eddy_openmp="")
-    assert set(commands(fsl.init_tensor_wf(metadata=metadata))) == {"bet", "eddy_correct", "dtifit"}
+    assert set(commands(fsl.init_tensor_wf(metadata=metadata))) == {"topup", "bet", "eddy_correct", "dtifit"}
 
 
 def test_first_joins_the_atlas_where_it_is_installed(install, commands):

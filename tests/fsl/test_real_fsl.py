@@ -1,6 +1,7 @@
 """The workflows on a real FSL. These run only where FSLDIR is set."""
 
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("real_fsl")
 
 def run(inner, folder, **inputs):
     """The workflow's outputs by name."""
-    inner.inputs.inputnode.trait_set(**{name: str(path) for name, path in inputs.items()})
+    inner.inputs.inputnode.trait_set(**{name: str(v) if isinstance(v, Path) else v for name, v in inputs.items()})
     fields = list(inner.get_node("outputnode").inputs.get())
     collect = Node(Merge(len(fields)), name="outputs")
     outer = Workflow("test", base_dir=str(folder))

@@ -28,7 +28,7 @@ def log_entry(matrix):
 
 def stage(folder, **inputs):
     folder.mkdir()
-    return StageDiffusion(denoise=False, **inputs).run(cwd=str(folder)).outputs
+    return StageDiffusion(denoise=False, correct_motion=False, repair_slices=False, **inputs).run(cwd=str(folder)).outputs
 
 
 @pytest.mark.parametrize("axes", ["RAS", "LAS", "PSR", "ILA"])
@@ -134,7 +134,7 @@ def test_bad_gradients_make_the_scan_unusable(ball, tmp_path):
 def test_a_blank_volume_makes_the_scan_unusable(ball, tmp_path):
     scan = nib.load(ball["dwi_file"])
     nib.save(nib.Nifti1Image(scan.get_fdata() * (np.arange(13) != 4), scan.affine), tmp_path / "blank.nii")
-    with pytest.raises(UnusableScanError, match=r"blank\.nii has a blank volume"):
+    with pytest.raises(UnusableScanError, match=r"blank\.nii has next to no signal"):
         stage(tmp_path / "node", **{**ball, "dwi_file": str(tmp_path / "blank.nii")})
 
 

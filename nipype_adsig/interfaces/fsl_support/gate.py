@@ -1,10 +1,14 @@
 """Interfaces that put FSL's regions through the quality gate, and retry those that fail it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nipype.interfaces.base import File, isdefined, traits
 
+from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.files import read_json
+from nipype_adsig.imaging.diffusion.findings import merge_findings
 from nipype_adsig.interfaces.anat import HeadSizeInputSpec, PreprocessT1wOutputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.registration import (
@@ -57,6 +61,7 @@ class GateT1w(Interface):
 
 class GateMapsInputSpec(WarpedAtlasInputSpec, StageMapsInputSpec, OwnT1wInputSpec):
     reference = traits.Str(mandatory=True, desc="what FNIRT registered to; only recorded")
+    tensor_quality_file = File(exists=True, desc="the series' quality measures, to be merged into the regions'")
 
 
 class GateMaps(Interface):
@@ -73,5 +78,11 @@ class GateMaps(Interface):
 
         inputs = self.inputs
         atlas, affine = load_image(inputs.atlas_file, ndim=4), np.loadtxt(inputs.affine_file)
-        placement = gate_maps(*load_maps(inputs), load_own_t1w(inputs), atlas, affine, inputs.reference)
-        return save_placement(placement, folder)
+        maps, t1w = load_maps(inputs), load_own_t1w(inputs)
+        earlier = read_json(inputs.tensor_quality_file) if isdefined(inputs.tensor_quality_file) else {}
+        try:
+            placement = gate_maps(*maps, t1w, atlas, affine, inputs.reference, inputs.dwi_mask)
+        except UnusableScanError as error:
+            error.quality = merge_findings(error.quality, earlier)
+            raise
+        return save_placement(replace(placement, quality=merge_findings(placement.quality, earlier)), folder)

@@ -89,6 +89,7 @@ class StageMapsInputSpec(InputSpec):
     fa_file = File(mandatory=True, desc="fractional anisotropy")
     md_file = File(mandatory=True, desc="mean diffusivity in mm2/s, on the same grid")
     mask_file = File(exists=True, desc="brain mask; without one, the brain is where MD is positive")
+    dwi_mask = traits.Enum("robust", "otsu", usedefault=True, desc="otsu goes with fixed windows of MD")
 
 
 def load_maps(
@@ -111,7 +112,7 @@ class StageMaps(Interface):
         from nipype_adsig.imaging.fsl_registration import starting_pose
 
         require_plain_path(folder)
-        anatomy = t1w_like(*load_maps(self.inputs))
+        anatomy = t1w_like(*load_maps(self.inputs), adapt=self.inputs.dwi_mask == "robust")
         return _save_staged(anatomy, starting_pose(anatomy), folder)
 
 

@@ -8,7 +8,7 @@ from nipype.pipeline.engine import Node, Workflow
 from nipype_adsig.interfaces.fsl_support.gate import GateMaps
 from nipype_adsig.interfaces.fsl_support.registration import StageMaps
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
-from nipype_adsig.workflows.dwi import MAP_FIELDS, PLACEMENT_FIELDS, RAW_FIELDS, T1W_FIELDS
+from nipype_adsig.workflows.dwi import MAP_FIELDS, PLACEMENT_FIELDS, RAW_FIELDS, SESSION_FIELDS, T1W_FIELDS
 from nipype_adsig.workflows.fsl.installation import quietly
 from nipype_adsig.workflows.fsl.registration import STAGED_FIELDS, WARPED_FIELDS, init_registration_wf
 from nipype_adsig.workflows.fsl.tensor import init_tensor_wf
@@ -17,15 +17,15 @@ FITTED_FIELDS = ["fa_file", "md_file", "mask_file"]
 
 
 @quietly
-def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
+def init_dwi_regions_wf(name: str = "dwi_regions_wf", *, dwi_mask: str = "robust") -> Workflow:
     """FLIRT to the template, then FNIRT to the person's T1 if that is fine enough, else to the template.
 
     Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_regions_wf`.
     """
-    inputnode = Node(IdentityInterface([*FITTED_FIELDS, *T1W_FIELDS]), name="inputnode")
-    stage = Node(StageMaps(), name="stage", mem_gb=1)
+    inputnode = Node(IdentityInterface([*FITTED_FIELDS, "tensor_quality_file", *T1W_FIELDS]), name="inputnode")
+    stage = Node(StageMaps(dwi_mask=dwi_mask), name="stage", mem_gb=1)
     register = init_registration_wf()
-    gate = Node(GateMaps(), name="gate", mem_gb=1)
+    gate = Node(GateMaps(dwi_mask=dwi_mask), name="gate", mem_gb=1)
     outputnode = Node(IdentityInterface(PLACEMENT_FIELDS), name="outputnode")
 
     workflow = Workflow(name)
@@ -34,7 +34,7 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf") -> Workflow:
         (inputnode, register, [(field, f"inputnode.{field}") for field in T1W_FIELDS]),
         (stage, register, [(field, f"inputnode.{field}") for field in STAGED_FIELDS]
                           + [("staged_file", "inputnode.brain_file")]),
-        (inputnode, gate, [(field, field) for field in [*FITTED_FIELDS, *T1W_FIELDS]]),
+        (inputnode, gate, [(field, field) for field in [*FITTED_FIELDS, "tensor_quality_file", *T1W_FIELDS]]),
         (register, gate, [(f"outputnode.{field}", field) for field in WARPED_FIELDS]),
         (gate, outputnode, [(field, field) for field in PLACEMENT_FIELDS]),
     ])  # fmt: skip
@@ -48,15 +48,22 @@ def init_dwi_wf(
     fit: str = "WLS",
     name: str = "dwi_wf",
     metadata: dict[str, Any] | None = None,
+    *,
+    correct_distortion: bool = True,
+    repair_slices: bool = True,
+    dwi_mask: str = "robust",
 ) -> Workflow:
-    """From one raw diffusion scan to maps, regions and regional means; see :func:`.init_tensor_wf`.
+    """From a raw diffusion scan to maps, regions and regional means; see :func:`.init_tensor_wf`.
 
     Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_wf`.
     """
-    raw, maps = [*RAW_FIELDS, "metadata"], {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
+    raw, maps = [*RAW_FIELDS, *SESSION_FIELDS], {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
     inputnode = Node(IdentityInterface([*raw, *T1W_FIELDS]), name="inputnode")
-    tensor = init_tensor_wf(denoise, correct_motion, fit, metadata=metadata)
-    regions = init_dwi_regions_wf()
+    if metadata:
+        inputnode.inputs.metadata = metadata
+    steps: dict[str, Any] = {"correct_distortion": correct_distortion, "repair_slices": repair_slices}
+    tensor = init_tensor_wf(denoise, correct_motion, fit, metadata=metadata, dwi_mask=dwi_mask, **steps)
+    regions = init_dwi_regions_wf(dwi_mask=dwi_mask)
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
     outputnode = Node(IdentityInterface([*MAP_FIELDS, *PLACEMENT_FIELDS, "measures_file"]), name="outputnode")
@@ -65,7 +72,8 @@ def init_dwi_wf(
     workflow.connect([
         (inputnode, tensor, [(field, f"inputnode.{field}") for field in raw]),
         (inputnode, regions, [(field, f"inputnode.{field}") for field in T1W_FIELDS]),
-        (tensor, regions, [(f"outputnode.{field}", f"inputnode.{field}") for field in FITTED_FIELDS]),
+        (tensor, regions, [(f"outputnode.{field}", f"inputnode.{field}") for field in FITTED_FIELDS]
+                          + [("outputnode.quality_file", "inputnode.tensor_quality_file")]),
         (tensor, name_maps, [(f"outputnode.{stem}_file", known_as) for stem, known_as in maps.items()]),
         (name_maps, measure, [("map_files", "map_files")]),
         (regions, measure, [("outputnode.regions_file", "regions_file")]),
