@@ -42,6 +42,7 @@ def gate_t1w(
     affine: np.ndarray,
     first: nib.Nifti1Image | None = None,
     head_size: HeadSizeFrom = "skull",
+    remove_shading: bool = True,
 ) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes. ``bet_mask`` and ``first`` are as staged."""
 
@@ -54,7 +55,7 @@ def gate_t1w(
     if first is not None:
         routes["FIRST"] = partial(checked, from_fsl(first, corrected))
     routes["FNIRT to template"] = partial(checked, label_scan(warped_atlas, corrected, affine))
-    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected, head_size=head_size), route)
+    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected, True, head_size, remove_shading), route)
     return first_usable(corrected, routes, head_size)
 
 

@@ -77,7 +77,7 @@ def _t1w_options(settings: Settings) -> dict[str, Any]:
 
 
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
-    anatomy = _factory("init_t1w_wf", settings)(**(_t1w_options(settings) if settings.backend == "builtin" else {}))
+    anatomy = _factory("init_t1w_wf", settings)(**_t1w_options(settings))
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
     if settings.backend == "builtin":
         anatomy.inputs.preprocess.correct_bias = "corrected" not in scan.done

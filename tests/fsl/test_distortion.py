@@ -1,6 +1,5 @@
 """A phantom's opposite runs on their way through TOPUP, or through a stand-in that knows the true field."""
 
-import shutil
 from types import SimpleNamespace
 
 import nibabel as nib
@@ -102,9 +101,7 @@ def test_topup_is_not_called_without_a_pair(install, tmp_path):
 
 
 def test_the_real_topup_finds_the_field(real_fsl, head, tmp_path):
-    assert shutil.which("topup")
     staged = run(StageDiffusion(**head.inputs), tmp_path / "stage")
     topup = OptionalTOPUP(in_file=staged.pair_file, encoding_file=staged.encoding_file, output_type="NIFTI_GZ")
     undone = undo(staged, run(topup, tmp_path / "topup").out_field, tmp_path / "undo")
-    print(errors(head, undone.dwi_file))
-    assert errors(head, undone.dwi_file).max() < 0.03
+    assert errors(head, undone.dwi_file).max() < 0.015

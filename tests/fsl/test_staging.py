@@ -28,7 +28,9 @@ def log_entry(matrix):
 
 def stage(folder, **inputs):
     folder.mkdir()
-    return StageDiffusion(denoise=False, correct_motion=False, repair_slices=False, **inputs).run(cwd=str(folder)).outputs
+    return (
+        StageDiffusion(denoise=False, correct_motion=False, repair_slices=False, **inputs).run(cwd=str(folder)).outputs
+    )
 
 
 @pytest.mark.parametrize("axes", ["RAS", "LAS", "PSR", "ILA"])
@@ -101,6 +103,8 @@ def test_eddy_never_gets_phase_encoding_along_the_third_axis(ball, tmp_path):
 def test_a_series_is_split_around_its_mean_and_joined_again(ball, tmp_path):
     bvals = np.loadtxt(ball["bval_file"])
     np.savetxt(ball["bval_file"], np.where(np.arange(13) == 5, 0, bvals))
+    scan = nib.load(ball["dwi_file"], mmap=False)
+    nib.save(nib.Nifti1Image(scan.get_fdata()[..., [*range(5), 12, *range(6, 13)]], scan.affine), ball["dwi_file"])
     staged = stage(tmp_path / "node", **ball)
     gradients = {"bval_file": staged.bval_file, "bvec_file": staged.bvec_file}
     split = SplitSeries(dwi_file=staged.dwi_file, **gradients).run(cwd=str(tmp_path)).outputs

@@ -9,7 +9,7 @@ from nipype.interfaces.base import File, isdefined, traits
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
 from nipype_adsig.imaging.diffusion.findings import merge_findings
-from nipype_adsig.interfaces.anat import HeadSizeInputSpec, PreprocessT1wOutputSpec
+from nipype_adsig.interfaces.anat import HeadSizeInputSpec, PreprocessT1wOutputSpec, ShadingInputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.registration import (
     OwnT1wInputSpec,
@@ -25,7 +25,7 @@ class WarpedAtlasInputSpec(InputSpec):
     affine_file = File(exists=True, mandatory=True, desc="matrix from their space to the scan's RAS mm")
 
 
-class GateT1wInputSpec(WarpedAtlasInputSpec, HeadSizeInputSpec):
+class GateT1wInputSpec(WarpedAtlasInputSpec, HeadSizeInputSpec, ShadingInputSpec):
     anatomy_file = File(exists=True, mandatory=True, desc="the bias-corrected scan, on the input's grid")
     mask_file = File(exists=True, mandatory=True, desc="BET's mask, on the staged grid")
     first_file = File(exists=True, desc="FIRST's labels, on the staged grid")
@@ -51,6 +51,7 @@ class GateT1w(Interface):
             np.loadtxt(inputs.affine_file),
             load_labels(inputs.first_file) if isdefined(inputs.first_file) else None,
             inputs.head_size,
+            inputs.remove_shading,
         )
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
+from nipype_adsig.interfaces.anat import ShadingInputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
 
@@ -60,7 +61,7 @@ def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) 
     }
 
 
-class StageT1wInputSpec(InputSpec):
+class StageT1wInputSpec(ShadingInputSpec):
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
 
 
@@ -81,7 +82,7 @@ class StageT1w(Interface):
         require_plain_path(folder)
         t1w = without_noisy_background(load_image(self.inputs.t1w_file))
         with explained(t1w):
-            start, corrected = pose_and_correct(to_ras(t1w), starting_pose)
+            start, corrected = pose_and_correct(to_ras(t1w), starting_pose, self.inputs.remove_shading)
         return _save_staged(from_ras(values(corrected), t1w), start, folder)
 
 
