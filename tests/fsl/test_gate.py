@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.fsl_gate import gate_t1w
-from nipype_adsig.imaging.fsl_registration import crop_temporal_lobes, starting_pose, trusted_pose
-from nipype_adsig.imaging.fsl_space import to_fsl
+from nipype_adsig.imaging.fsl.gate import gate_t1w
+from nipype_adsig.imaging.fsl.registration import crop_temporal_lobes, starting_pose, trusted_pose
+from nipype_adsig.imaging.fsl.space import to_fsl
 from nipype_adsig.imaging.grids import Grid, shrink, to_ras, values
 from nipype_adsig.imaging.templates import load_template
 

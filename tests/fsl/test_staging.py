@@ -8,8 +8,8 @@ from nibabel.orientations import axcodes2ornt, ornt_transform
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.errors import InputError, UnusableScanError
-from nipype_adsig.imaging.fsl_space import from_flirt, from_fsl, rotate_by_log, to_flirt, to_fsl
-from nipype_adsig.imaging.fsl_tensor import tensor_maps
+from nipype_adsig.imaging.fsl.space import from_flirt, from_fsl, rotate_by_log, to_flirt, to_fsl
+from nipype_adsig.imaging.fsl.tensor import tensor_maps
 from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.interfaces.fsl_support.eddy_correct import AlignB0s, JoinSeries, SplitSeries
 from nipype_adsig.interfaces.fsl_support.tensor import StageDiffusion

@@ -29,7 +29,7 @@ class SplitSeries(Interface):
     output_spec = SplitSeriesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.fsl_tensor import split_series
+        from nipype_adsig.imaging.fsl.tensor import split_series
         from nipype_adsig.imaging.images import load_image, save_image
 
         b0s, weighted = split_series(load_image(self.inputs.dwi_file, ndim=4), load_gradients(self.inputs))
@@ -96,8 +96,8 @@ class JoinSeries(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
-        from nipype_adsig.imaging.fsl_session import Staged, corrected
-        from nipype_adsig.imaging.fsl_tensor import join_series, volume_matrices
+        from nipype_adsig.imaging.fsl.session import Staged, corrected
+        from nipype_adsig.imaging.fsl.tensor import join_series, volume_matrices
         from nipype_adsig.imaging.images import load_image
 
         inputs, gradients = self.inputs, load_gradients(self.inputs)

@@ -24,7 +24,7 @@ class OptionalFIRST(fsl.FIRST):
         return super()._run_interface(runtime, correct_return_codes=range(128))
 
     def _list_outputs(self) -> dict[str, Any]:
-        from nipype_adsig.imaging.fsl_gate import is_whole_segmentation
+        from nipype_adsig.imaging.fsl.gate import is_whole_segmentation
 
         labels = super()._list_outputs()["segmentation_file"]
         return {"segmentation_file": labels} if is_whole_segmentation(labels, self.inputs.in_file) else {}

@@ -40,7 +40,7 @@ class GateT1w(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
-        from nipype_adsig.imaging.fsl_gate import gate_t1w
+        from nipype_adsig.imaging.fsl.gate import gate_t1w
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
 
         inputs = self.inputs
@@ -74,7 +74,7 @@ class GateMaps(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
-        from nipype_adsig.imaging.fsl_gate import gate_maps
+        from nipype_adsig.imaging.fsl.gate import gate_maps
         from nipype_adsig.imaging.images import load_image
 
         inputs = self.inputs

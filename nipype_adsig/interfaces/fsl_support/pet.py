@@ -34,9 +34,9 @@ class AverageFramesByFlirt(AverageFrames):
     def _motion(self, frames: "Frames", folder: Path) -> list["np.ndarray"]:
         import numpy as np
 
-        from nipype_adsig.imaging.fsl_space import from_flirt
+        from nipype_adsig.imaging.fsl.pet import staged_frame
+        from nipype_adsig.imaging.fsl.space import from_flirt
         from nipype_adsig.imaging.grids import Grid
-        from nipype_adsig.imaging.pet.fsl import staged_frame
 
         staged = {f"frame{number}": staged_frame(image) for number, image in enumerate(frames.images)}
         first, *others = _save(staged, folder).values()
@@ -66,8 +66,8 @@ class StagePet(Interface):
     output_spec = StagePetOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.fsl.pet import flirt_inputs
         from nipype_adsig.imaging.images import load_image
-        from nipype_adsig.imaging.pet.fsl import flirt_inputs
 
         staged = flirt_inputs(load_image(self.inputs.mean_file), load_own_t1w(self.inputs))._asdict()
         return {"start_file": write_rows(folder / "start.mat", staged.pop("start")), **_save(staged, folder)}
@@ -95,8 +95,8 @@ class StagePetWarp(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
+        from nipype_adsig.imaging.fsl.pet import fitted_affine, fnirt_inputs
         from nipype_adsig.imaging.images import load_image
-        from nipype_adsig.imaging.pet.fsl import fitted_affine, fnirt_inputs
 
         inputs = self.inputs
         scan, t1w = load_image(inputs.scan_file), load_own_t1w(inputs)
@@ -118,8 +118,8 @@ class GatePet(RegisterPet):
     def _place(self, pet: "nib.Nifti1Image") -> "PetPlacement":
         import numpy as np
 
+        from nipype_adsig.imaging.fsl.pet import gate_pet
         from nipype_adsig.imaging.images import load_image
-        from nipype_adsig.imaging.pet.fsl import gate_pet
 
         inputs = self.inputs
         affine, field = np.loadtxt(inputs.affine_file), load_image(inputs.field_file, 4)

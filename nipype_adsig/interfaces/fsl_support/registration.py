@@ -47,8 +47,8 @@ class StagedOutputSpec(TraitedSpec):
 
 
 def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) -> dict[str, Any]:
-    from nipype_adsig.imaging.fsl_registration import flirt_template, without_neck
-    from nipype_adsig.imaging.fsl_space import to_flirt, to_fsl
+    from nipype_adsig.imaging.fsl.registration import flirt_template, without_neck
+    from nipype_adsig.imaging.fsl.space import to_flirt, to_fsl
     from nipype_adsig.imaging.grids import Grid
     from nipype_adsig.imaging.images import save_image
 
@@ -72,7 +72,7 @@ class StageT1w(Interface):
     output_spec = StagedOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.fsl_registration import starting_pose
+        from nipype_adsig.imaging.fsl.registration import starting_pose
         from nipype_adsig.imaging.grids import from_ras, to_ras, values
         from nipype_adsig.imaging.images import load_image
         from nipype_adsig.imaging.t1w.bias import pose_and_correct
@@ -110,7 +110,7 @@ class StageMaps(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.diffusion.contrast import t1w_like
-        from nipype_adsig.imaging.fsl_registration import starting_pose
+        from nipype_adsig.imaging.fsl.registration import starting_pose
 
         require_plain_path(folder)
         anatomy = t1w_like(*load_maps(self.inputs), adapt=self.inputs.dwi_mask == "robust")
@@ -143,7 +143,7 @@ class CropTemporalLobes(Interface):
         import numpy as np
 
         from nipype_adsig.imaging import fsl_registration as registration
-        from nipype_adsig.imaging.fsl_space import from_flirt, to_fsl
+        from nipype_adsig.imaging.fsl.space import from_flirt, to_fsl
         from nipype_adsig.imaging.grids import Grid
         from nipype_adsig.imaging.images import load_image, save_image
 

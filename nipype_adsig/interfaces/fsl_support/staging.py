@@ -13,7 +13,7 @@ from nipype_adsig.interfaces.base import InputSpec
 
 if TYPE_CHECKING:
     from nipype_adsig.imaging.diffusion.gradients import Gradients
-    from nipype_adsig.imaging.fsl_session import Session, Staged
+    from nipype_adsig.imaging.fsl.session import Session, Staged
 
 
 class StagedGradientsInputSpec(InputSpec):

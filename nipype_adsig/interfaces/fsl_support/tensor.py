@@ -51,9 +51,9 @@ class StageDiffusion(Interface):
     output_spec = StageDiffusionOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging import fsl_session
         from nipype_adsig.imaging.diffusion.cleaning import clean_runs
-        from nipype_adsig.imaging.fsl_space import phase_encoding
+        from nipype_adsig.imaging.fsl import session as fsl_session
+        from nipype_adsig.imaging.fsl.space import phase_encoding
         from nipype_adsig.imaging.grids import Grid
         from nipype_adsig.imaging.images import save_image
 
@@ -100,7 +100,7 @@ class WidenMask(Interface):
     output_spec = WidenMaskOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.imaging.fsl_tensor import widened
+        from nipype_adsig.imaging.fsl.tensor import widened
         from nipype_adsig.imaging.images import load_image, save_image
 
         inputs = self.inputs
@@ -127,7 +127,7 @@ class CollectMaps(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.diffusion.series_quality import judge
-        from nipype_adsig.imaging.fsl_tensor import tensor_maps
+        from nipype_adsig.imaging.fsl.tensor import tensor_maps
         from nipype_adsig.imaging.images import load_image, save_image
 
         inputs = self.inputs

@@ -18,7 +18,7 @@ from nipype_adsig.imaging.diffusion.motion import motion_measures
 from nipype_adsig.imaging.diffusion.polarities import Echo
 from nipype_adsig.imaging.diffusion.susceptibility import Field, locate, undistorted
 from nipype_adsig.imaging.diffusion.unwarping import points_around
-from nipype_adsig.imaging.fsl_space import along_axes, to_fsl
+from nipype_adsig.imaging.fsl.space import along_axes, to_fsl
 from nipype_adsig.imaging.grids import Grid, resample, values
 
 # In seconds. It cancels between estimating a field and applying it, so any value that Eddy accepts would do.

@@ -14,8 +14,8 @@ from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.diffusion.findings import merge_findings
 from nipype_adsig.imaging.diffusion.gate import check_maps
 from nipype_adsig.imaging.diffusion.regions import OwnT1w, place_regions
-from nipype_adsig.imaging.fsl_registration import label_scan, without_csf
-from nipype_adsig.imaging.fsl_space import from_fsl
+from nipype_adsig.imaging.fsl.registration import label_scan, without_csf
+from nipype_adsig.imaging.fsl.space import from_fsl
 from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.quality import Anatomy, Placed, Placement, check_regions, first_passing

@@ -6,7 +6,7 @@ import numpy as np
 from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.tensor import TensorMaps
-from nipype_adsig.imaging.fsl_space import from_flirt, from_fsl, logged_matrices, rotate_by_log
+from nipype_adsig.imaging.fsl.space import from_flirt, from_fsl, logged_matrices, rotate_by_log
 from nipype_adsig.imaging.grids import Grid, values
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.deform import Warp
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
-from nipype_adsig.imaging.fsl_gate import RETRY
-from nipype_adsig.imaging.fsl_space import from_flirt, to_flirt, to_fsl
+from nipype_adsig.imaging.fsl.gate import RETRY
+from nipype_adsig.imaging.fsl.space import from_flirt, to_flirt, to_fsl
 from nipype_adsig.imaging.grids import Grid, resample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pet.gate import check_fit
 from nipype_adsig.imaging.pet.pose import find_pose, rigid_start

@@ -12,7 +12,7 @@ from nipype_adsig.core.regions import LABEL_TYPE
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import carry_regions, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
-from nipype_adsig.imaging.fsl_space import to_fsl
+from nipype_adsig.imaging.fsl.space import to_fsl
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import check_pose

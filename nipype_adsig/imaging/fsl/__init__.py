@@ -1,0 +1,1 @@
+"""What goes into FSL's tools, and what comes out of them."""
