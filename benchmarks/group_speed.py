@@ -21,16 +21,15 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from nipype_adsig.execution.runner import silence_nipype
-from nipype_adsig.execution.scan_job import run_scan
 from nipype_adsig.learning.evaluation import evaluate, fit_fresh
 from nipype_adsig.learning.search import TunedClassifier, inner_splits, named_classifier
 from nipype_adsig.learning.vocabulary import BagOfWords
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import assemble_cohort
+from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.plan import plan_study
 from nipype_adsig.study.records import Cohort
-from nipype_adsig.study.task_data import TaskData
+from nipype_adsig.workflows.jobs.scan_job import run_scan
 
 # The search of the paper's study file, which is what a plain Pipeline can be made to match.
 PAPER = {"vocabularies": 1, "vocabulary-sizes": [50, 100, 200], "keep": [1.0, 0.5, 0.2]}
@@ -113,7 +112,6 @@ if __name__ == "__main__":
     chosen = {name: getattr(given, name) for name in ("roi_image", "folds", "inner_folds")}
     own = {"sift-bow": PAPER} if given.what == "speed" else {}
     options = Settings(method="sift-bow", fusion="feature", task=task, study="benchmark", method_settings=own, **chosen)
-    silence_nipype()
     plan = plan_study(given.bids_dir, given.out_dir, options)
     plan.derivatives.describe(plan.source_name, plan.synthetic)
     with threadpool_limits(1):

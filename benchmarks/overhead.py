@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from nipype_adsig.execution.allocation import JOB_ENVIRONMENT
+from nipype_adsig.allocation import JOB_ENVIRONMENT
 
 ADSIG = [sys.executable, "-m", "nipype_adsig"]
 
@@ -28,7 +28,7 @@ def direct_scan(plan, scan):
     from nipype_adsig.interfaces.dwi import FitTensor, PlaceDiffusionRegions
     from nipype_adsig.interfaces.regions import MeasureRegions
     from nipype_adsig.report.outlines import draw_outlines
-    from nipype_adsig.study.extraction import extract_features
+    from nipype_adsig.study.features import StoredFeatures
     from nipype_adsig.study.records import ScanStatus
 
     folder = plan.out_dir / scan.key
@@ -49,25 +49,25 @@ def direct_scan(plan, scan):
     images = status.images(plan.out_dir, ["hippocampus", "amygdala"])
     draw_outlines(images, outputs["figure"])
     status.profile = scan_profile(images)
-    status.features = extract_features(plan, status, plan.extractions())
-    return status
+    return StoredFeatures(plan, plan.extractions()).extract(status)
 
 
 def direct_study(bids_dir, out_dir, options):
+    from nipype_adsig.report.publishing import publish_study
     from nipype_adsig.settings import Settings
     from nipype_adsig.study.cohort import assemble_cohort
-    from nipype_adsig.study.evaluation_jobs import evaluation_jobs, run_evaluation
-    from nipype_adsig.study.models import fit_model
+    from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
     from nipype_adsig.study.plan import plan_study
-    from nipype_adsig.study.publishing import publish_study
+    from nipype_adsig.workflows.backends import settle_backend
 
     plan = plan_study(bids_dir, out_dir, Settings(**options))
+    settle_backend(plan)
     plan.derivatives.describe(plan.source_name, plan.synthetic)
     cohort = assemble_cohort(plan, [direct_scan(plan, scan) for scan in plan.scans])
-    predictions = [file for job in evaluation_jobs(plan) for file in run_evaluation(cohort, job)]
-    fitted = [experiment.name for experiment in plan.experiments if not experiment.voters]
-    models = [folder for name in fitted for task in plan.tasks for folder in fit_model(cohort, name, task)]
-    publish_study(cohort, predictions, models)
+    fits = Fits(cohort)
+    for job in fit_jobs(plan):
+        fits.run(job)
+    publish_study(cohort)
 
 
 def timed(title, command):

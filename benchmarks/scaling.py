@@ -26,7 +26,8 @@ from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
 
-from nipype_adsig.execution.allocation import JOB_ENVIRONMENT
+from nipype_adsig.allocation import JOB_ENVIRONMENT
+from nipype_adsig.execution.worker import nipype_silenced
 
 
 def command_seconds(*command):
@@ -54,39 +55,36 @@ def drive(arguments):
     from nipype.pipeline.engine import Workflow
 
     from nipype_adsig.cli.main import main
-    from nipype_adsig.execution import plugins, studies
+    from nipype_adsig.execution import driver, scheduler
 
     spent = Counter()
-    watched = [(studies, "init_cohort_wf"), (studies, "init_study_wf"), (studies, "finished_scans")]
-    for owner, name in [*watched, (Workflow, "run"), (plugins.SafePlugin, "run"), (plugins, "run_node")]:
+    watched = [(driver, "scans_graph"), (driver, "study_graph"), (driver, "finished_scans")]
+    for owner, name in [*watched, (Workflow, "run"), (scheduler.Scheduler, "run"), (scheduler, "run_node")]:
         time_calls(owner, name, spent)
     sys.stdout = sys.stderr
     if main(arguments):
         raise SystemExit(1)
-    building = spent["studies.init_cohort_wf"] + spent["studies.init_study_wf"]
+    building = spent["driver.scans_graph"] + spent["driver.study_graph"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     return {
-        "graph building, s": building + spent["Workflow.run"] - spent["SafePlugin.run"],
-        "scheduling, s": spent["SafePlugin.run"] - spent["plugins.run_node"],
-        "finding finished scans, s": spent["studies.finished_scans"],
-        "cohort and report, s": spent["plugins.run_node"],
+        "graph building, s": building + spent["Workflow.run"] - spent["Scheduler.run"],
+        "scheduling, s": spent["Scheduler.run"] - spent["scheduler.run_node"],
+        "finding finished scans, s": spent["driver.finished_scans"],
+        "cohort and report, s": spent["scheduler.run_node"],
         "driver in all, s": time.process_time(),
         "driver's peak memory, GB": peak,
     }
 
 
+@nipype_silenced()
 def lend_results(root, config, out):
-    import numpy as np
-
-    from nipype_adsig.execution.fingerprints import scan_fingerprint
-    from nipype_adsig.execution.runner import silence_nipype
-    from nipype_adsig.execution.scan_job import run_scan
     from nipype_adsig.methods.bag_of_words import SiftBow
     from nipype_adsig.settings import load_settings
-    from nipype_adsig.study.extraction import SECONDS, extract_features
+    from nipype_adsig.study.features import StoredFeatures, read_arrays
+    from nipype_adsig.study.fingerprints import scan_fingerprint
     from nipype_adsig.study.plan import plan_study
+    from nipype_adsig.workflows.jobs.scan_job import run_scan
 
-    silence_nipype()
     plan = plan_study(root, out, load_settings(config))
     lenders = [run_scan(plan, scan, plan.extractions(), []) for scan in plan.scans[:20]]
     for scan, lender in zip(plan.scans[20:], cycle(lenders)):
@@ -97,11 +95,9 @@ def lend_results(root, config, out):
         own = {"scan": scan, "content": scan.key, "fingerprint": scan_fingerprint(plan, scan, None)}
         status = lender.model_copy(update=own | {"outputs": {r: str(f.relative_to(out)) for r, f in files.items()}})
         status.write(plan.derivatives.scan_file(scan, "status"))
-        with np.load(*lender.features.values()) as archive:
-            arrays = {name: archive[name] for name in archive if name != SECONDS}
+        arrays = {name.partition(":")[2]: array for name, array in read_arrays(*lender.features.values()).items()}
         with patch.object(SiftBow, "extract", return_value=arrays):
-            extract_features(plan, status, plan.extractions())
-    shutil.rmtree(plan.work_dir / "receipts")
+            StoredFeatures(plan, plan.extractions()).extract(status)
 
 
 def in_new_process(function, *arguments):

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_adsig.execution.runner import silence_nipype
-from nipype_adsig.execution.scan_job import run_scan
+from nipype_adsig.execution.worker import nipype_silenced
 from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import assemble_cohort
+from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.plan import plan_study
-from nipype_adsig.study.task_data import TaskData
+from nipype_adsig.workflows.jobs.scan_job import run_scan
 
 METHODS = ["sift-bow", "surf-bow", "ensemble"]
 LEAST = 0.95
@@ -35,6 +35,7 @@ def agreements(data: TaskData, seeds: int, **own: int) -> np.ndarray:
     return np.corrcoef(probabilities)[np.triu_indices(seeds, 1)]
 
 
+@nipype_silenced()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("bids_dir", type=Path)
@@ -43,7 +44,6 @@ def main() -> int:
     parser.add_argument("--task", default="CN-vs-MCI+AD")
     parser.add_argument("--seeds", type=int, default=4)
     given = parser.parse_args()
-    silence_nipype()
     options = Settings(method=METHODS, fusion="feature", task=given.task, roi_image=given.roi_image, study="benchmark")
     plan = plan_study(given.bids_dir, given.out_dir, options)
     plan.derivatives.describe(plan.source_name, plan.synthetic)

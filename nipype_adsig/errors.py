@@ -1,7 +1,10 @@
 """The failures that a user is told about in one line, without a traceback."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class InputError(Exception):
@@ -37,3 +40,11 @@ class UnusableScanError(Exception):
 
 class JobError(Exception):
     """A job failed or was killed; running the same command again resumes."""
+
+
+def last_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in DISK_FULL

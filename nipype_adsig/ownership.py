@@ -65,10 +65,10 @@ class Ledger:
 
     def foreign(self, paths: Iterable[Path]) -> list[Path]:
         present = [path for path in paths if _is_there(path)]
-        entries, ours = None, set[Path]()
+        seen, ours = None, set[Path]()
         # A check needs no lock: if another run wrote meanwhile, the ledger has changed and is read again.
-        while len(ours) < len(present) and entries != (entries := self._read()):
-            ours = set(self._owned(entries, present))
+        while len(ours) < len(present) and (entries := self._read()) != seen:
+            seen, ours = entries, set(self._owned(entries, present))
         return [path for path in present if path not in ours and _is_there(path)]
 
     def refuse_foreign(self, paths: Iterable[Path]) -> None:

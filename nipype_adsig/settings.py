@@ -31,10 +31,12 @@ Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    if isinstance(value, dict):
+        return [f"{key}={meaning}" for key, meaning in value.items()]
+    return [value] if isinstance(value, str | Path | int | float) else value
 
 
-# One value may stand for a list of one, and a value given twice counts once.
+# One value may stand for a list of one, a dict for a list of pairs, and a value given twice counts once.
 Many = BeforeValidator(_as_list), AfterValidator(lambda values: list(dict.fromkeys(values)))
 
 
@@ -47,6 +49,7 @@ class Options(BaseModel):
         populate_by_name=True,
         protected_namespaces=(),
         allow_inf_nan=False,
+        coerce_numbers_to_str=True,
         alias_generator=lambda name: name.replace("_", "-"),
     )
 
@@ -153,13 +156,21 @@ class Settings(Options):
 
     def of(self, *groups: str) -> dict[str, Any]:
         """The plain values of the options in these groups, by their TOML names."""
-        names = {name for name in type(self).model_fields if group_of(name) in groups}
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=names)
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, include=options_in(*groups))
 
 
 def group_of(name: str) -> str | None:
     extra = Settings.model_fields[name].json_schema_extra
     return str(extra["group"]) if isinstance(extra, dict) else None
+
+
+def options_in(*groups: str) -> set[str]:
+    return {name for name in Settings.model_fields if group_of(name) in groups}
+
+
+# What is left to choose when a model is applied: the people, how their tables are read, and how the jobs run.
+PREDICT_OPTIONS = options_in(EXECUTION) | {"participant_label", "bids_filter_file", "exclude", "derivatives"}
+PREDICT_OPTIONS |= {"labels", "id_column", "session_column", "date_column", "date_order", "missing"}
 
 
 def explain(error: ValidationError, prefix: str) -> str:
@@ -207,10 +218,19 @@ def _read_config(path: Path) -> dict[str, Any]:
 def load_settings(config: str | Path | None = None, **overrides: Any) -> Settings:
     """The defaults, then a TOML file, then ``overrides``.
 
+    Parameters
+    ----------
+    config : path, optional
+        Options in TOML.
+    **overrides
+        The command line's options, with underscores.
+
+    Examples
+    --------
     >>> load_settings(folds=5).folds
     5
     """
-    values = _read_config(Path(config)) if config else {}
+    values = _read_config(Path(config).expanduser()) if config else {}
     try:
         return Settings(**values | overrides)
     except ValidationError as error:

@@ -9,17 +9,18 @@ import pandas as pd
 import pytest
 import tomli_w
 
-from nipype_adsig.execution.scan_job import run_scan
+from nipype_adsig.files import read_json
 from nipype_adsig.learning import evaluation
 from nipype_adsig.learning.model_file import write_model
 from nipype_adsig.methods.registry import method_names
 from nipype_adsig.settings import load_settings
-from nipype_adsig.study import task_data
 from nipype_adsig.study.cohort import assemble_cohort
-from nipype_adsig.study.evaluation_jobs import EvaluationJob, read_predictions, run_evaluation
-from nipype_adsig.study.models import fit_model, load_model
+from nipype_adsig.study.evaluation import task_data
+from nipype_adsig.study.evaluation.jobs import FitJob, Fits
+from nipype_adsig.study.evaluation.task_data import TaskData
+from nipype_adsig.study.models import load_model
 from nipype_adsig.study.plan import plan_study
-from nipype_adsig.study.task_data import TaskData
+from nipype_adsig.workflows.jobs.scan_job import run_scan
 
 TASK = "CN-vs-AD"
 SMALL = {
@@ -68,10 +69,10 @@ def first_fold(cohort, experiment, folder, monkeypatch):
     learned, fit = [], evaluation.fit_fresh
     with monkeypatch.context() as patch:
         patch.setattr(evaluation, "fit_fresh", lambda *given: learned.append(fit(*given)) or learned[-1])
-        fresh = changed(cohort, work_dir=folder)
-        (file,) = run_evaluation(fresh, EvaluationJob(experiment=experiment.name, task=TASK, validation="cv", fold=0))
+        fits = Fits(changed(cohort, work_dir=folder))
+        fits.run(job := FitJob(experiment=experiment.name, task=TASK, kind="cv", fold=0))
     write_model(folder / "model", {}, {"estimator": learned[-1]}, cohort.method(experiment.method).estimator_classes)
-    return (folder / "model").read_bytes(), read_predictions(file)
+    return (folder / "model").read_bytes(), pd.DataFrame(**read_json(*fits.files(job)))
 
 
 def assert_no_test_person_is_seen(cohort, method, folder, monkeypatch):
@@ -127,8 +128,8 @@ def test_a_saved_model_predicts_as_the_fitted_one(cohort, method, monkeypatch):
 
     experiment, learned = next(e for e in cohort.experiments if e.method == method), []
     monkeypatch.setattr(models, "fit_fresh", lambda *given: learned.append(evaluation.fit_fresh(*given)) or learned[-1])
-    (folder,) = fit_model(cohort, experiment.name, TASK)
-    saved, X = load_model(next(Path(folder).glob("*.adsig"))).estimator, TaskData(cohort, TASK, experiment).X
+    (fits := Fits(cohort)).run(job := FitJob(experiment=experiment.name, task=TASK, kind="model"))
+    saved, X = load_model(*fits.files(job)).estimator, TaskData(cohort, TASK, experiment).X
     np.testing.assert_allclose(saved.predict_proba(X), learned[0].predict_proba(X), atol=1e-6)
     assert cohort.method(method).describe([experiment], cohort.settings)
 

@@ -5,7 +5,7 @@ from nibabel.affines import apply_affine, from_matvec
 
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.methods.base import Training
-from nipype_adsig.report import pattern
+from nipype_adsig.methods.explain import pattern
 
 SHAPE, STRONG, WEAK, UNRELATED = (48, 24, 24), (10, 12, 12), (38, 10, 14), (24, 12, 12)
 

@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Sequence
 
+from nipype_adsig.allocation import JOB_ENVIRONMENT
 from nipype_adsig.cli.parser import build_parser
 from nipype_adsig.errors import InputError, JobError
-from nipype_adsig.execution.allocation import JOB_ENVIRONMENT
 from nipype_adsig.execution.failures import signals_interrupt, verdict
 
 

@@ -6,19 +6,12 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from nipype_adsig import __version__
-from nipype_adsig.settings import CONFOUNDS, EXECUTION, STUDY, VALIDATION, Settings, group_of
+from nipype_adsig.settings import CONFOUNDS, EXECUTION, PREDICT_OPTIONS, STUDY, VALIDATION, Settings, options_in
 
-
-def _in(*groups: str) -> set[str]:
-    return {name for name in Settings.model_fields if group_of(name) in groups}
-
-
-_SCANS = {"participant_label", "bids_filter_file", "exclude", "derivatives"}
-_TABLES = {"labels", "id_column", "session_column", "date_column", "date_order", "missing"}
-EXECUTION_OPTIONS = _in(EXECUTION)
+EXECUTION_OPTIONS = options_in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
-PREDICT_OPTIONS = _SCANS | _TABLES | EXECUTION_OPTIONS
-TABLE_OPTIONS = _in(STUDY, VALIDATION, CONFOUNDS, EXECUTION) - {"maps", "roi", "fusion", "test_dataset", "test_labels"}
+TABLE_OPTIONS = options_in(STUDY, VALIDATION, CONFOUNDS, EXECUTION)
+TABLE_OPTIONS -= {"maps", "roi", "fusion", "test_dataset", "test_labels"}
 TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
 TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
 

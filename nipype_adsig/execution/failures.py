@@ -1,44 +1,13 @@
-"""Turning nipype's failures, which are text, back into this package's errors."""
+"""What the user is told when a run stops."""
 
-import errno
-import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
-from nipype_adsig.errors import InputError, JobError, UnusableScanError
-from nipype_adsig.files import read_json
+from nipype_adsig.errors import InputError, JobError, is_disk_full
 
 _RESUME = "Run the same command again to resume."
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
-
-
-def last_line(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
-
-
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in _DISK_FULL
-
-
-def node_failure(error: Exception, label: str, folder: Path, logs: Path) -> Exception:
-    """The cause of the failure of the node that ran in ``folder``."""
-    from nipype_adsig.interfaces.base import STOP_FILE, UNUSABLE_FILE
-
-    line = last_line(error)
-    if line == "KeyboardInterrupt":  # nipype catches even this, and would go on to the next node.
-        raise KeyboardInterrupt
-    for number in _DISK_FULL:
-        if os.strerror(number) in line:
-            return OSError(number, os.strerror(number), line.partition(f"{os.strerror(number)}: ")[2][1:-1] or None)
-    if (folder / UNUSABLE_FILE).exists():
-        return UnusableScanError(**read_json(folder / UNUSABLE_FILE))
-    if (folder / STOP_FILE).exists():
-        stop = read_json(folder / STOP_FILE)
-        return (InputError if stop["refused"] else JobError)(stop["message"])
-    return JobError(f"{label} failed: {line} (details in {logs})")
 
 
 def verdict(error: BaseException) -> tuple[str, int]:

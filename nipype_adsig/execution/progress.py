@@ -1,4 +1,4 @@
-"""Showing how many jobs are done: a bar on a terminal, and plain lines in a log."""
+"""Showing how many jobs are done: a bar on a terminal or in a notebook, and plain lines in a log."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ LINE_SECONDS = 30
 @contextmanager
 def count_jobs(title: str, total: int) -> Iterator[Callable[[], object]]:
     """Yields the function to call as each job ends."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
         with tqdm(total=total, desc=title, unit="job", disable=not total, miniters=1, smoothing=0) as bar:
             yield bar.update
         return

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nipype_adsig.errors import InputError, JobError
-from nipype_adsig.execution.locks import is_free, locked
-from nipype_adsig.execution.slurm_queue import SlurmQueue
+from nipype_adsig.execution.slurm.queue import SlurmQueue
 from nipype_adsig.files import write_text
+from nipype_adsig.locks import is_free, locked
 from nipype_adsig.ownership import (
     SCRATCH_MARK,
     is_older,
@@ -19,7 +19,7 @@ from nipype_adsig.ownership import (
     remove_partial_files,
     remove_scratch,
 )
-from nipype_adsig.study.folders import WORK_FOLDERS
+from nipype_adsig.study.planning.folders import WORK_FOLDERS
 from nipype_adsig.study.records import Plan, Record
 
 _RECORD_FILE = "run.json"
@@ -72,14 +72,6 @@ def _remove_logs(folder: Path) -> None:
             folder.rmdir()
 
 
-def _remove_old_plans(folder: Path) -> None:
-    for file in folder.glob("*.json"):
-        if re.fullmatch(r"[0-9a-f]{64}", file.stem) and is_older(file, _MONTH):
-            with suppress(OSError, ValueError):
-                Plan.read(file)
-                file.unlink()
-
-
 def _sweep(plan: Plan, result: Path | None) -> None:
     """What a killed run may have left. Where it could belong to a live one, only age tells."""
     work = plan.work_dir
@@ -89,7 +81,6 @@ def _sweep(plan: Plan, result: Path | None) -> None:
     remove_scratch(f for f in [*work.glob("runs/adsig-*"), *work.glob("scratch/sub-*")] if is_older(f, _MONTH))
     for folder in [folder for folder in work.glob("logs/adsig-*") if is_older(folder, _MONTH)]:
         _remove_logs(folder)
-    _remove_old_plans(work / "plans")
     for folder in (plan.out_dir, *(work / name for name in WORK_FOLDERS), *work.glob("models/*")):
         remove_partial_files(folder, older_than=_HOUR)
 

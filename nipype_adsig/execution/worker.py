@@ -12,7 +12,8 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,34 +22,33 @@ from nipype.pipeline.engine import Node
 from nipype.pipeline.plugins.tools import report_crash
 
 from nipype_adsig.errors import JobError
-from nipype_adsig.execution.failures import node_failure, signals_interrupt, verdict
-from nipype_adsig.execution.locks import locked
+from nipype_adsig.execution.failures import signals_interrupt, verdict
 from nipype_adsig.files import atomic
+from nipype_adsig.locks import locked
+from nipype_adsig.workflows.jobs.in_process import logs_of, node_failure
 
 # Not -m: pickles name this module's classes.
 COMMAND = [sys.executable, "-P", "-c", f"from {__name__} import main; raise SystemExit(main())"]
 TIDYING_SECONDS = 3
 
 
-def silence_nipype() -> None:
-    """For our own processes only: a host pipeline keeps its logging."""
-    logging.getLogger("nipype").handlers.clear()
-    logging.getLogger("nipype").addHandler(logging.NullHandler())
-
-
-def label_of(node: Node) -> str:
-    return getattr(node, "label", node.name)
-
-
-def logs_of(node: Node) -> Path:
-    return Path(node.config["execution"]["crashdump_dir"])
+@contextmanager
+def nipype_silenced() -> Iterator[None]:
+    """Only while we run: a host pipeline keeps its logging."""
+    logger = logging.getLogger("nipype")
+    usual = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = usual
 
 
 def run_node(node: Node) -> Exception | None:
     try:
         node.run()
     except Exception as error:
-        failure = node_failure(error, label_of(node), Path(node.output_dir()), logs_of(node))
+        failure = node_failure(error, node)
         with suppress(OSError):
             report_crash(node)
         return failure
@@ -96,7 +96,7 @@ def _batch(file: Path) -> int:
         print(line, file=sys.stderr)
         return status
     if job.run_folder:
-        print("Finished:", *job.node.result.outputs.get().values())
+        print("Finished:", *filter(None, job.node.result.outputs.get().values()))
         shutil.rmtree(job.run_folder, ignore_errors=True)
     return 0
 
@@ -118,9 +118,8 @@ def _serve(driver: Connection) -> int:
 
 def main() -> int:
     mode, argument = sys.argv[1:]
-    silence_nipype()
     try:
-        with signals_interrupt():
+        with nipype_silenced(), signals_interrupt():
             return _serve(Connection(int(argument))) if mode == "serve" else _batch(Path(argument))
     except KeyboardInterrupt:
         return 1

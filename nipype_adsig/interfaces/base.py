@@ -1,11 +1,9 @@
 """What every interface of this package shares."""
 
-import os
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from nipype.interfaces.base import BaseInterfaceInputSpec, SimpleInterface, traits
+from nipype.interfaces.base import BaseInterface, BaseInterfaceInputSpec, SimpleInterface, traits
 from threadpoolctl import threadpool_limits
 
 from nipype_adsig import __version__
@@ -14,6 +12,9 @@ from nipype_adsig.files import write_json
 
 UNUSABLE_FILE = "unusable.json"
 STOP_FILE = "stop.json"
+
+# nipype calls home when the first interface is built, unless this says that it has done so.
+BaseInterface._etelemetry_version_data = BaseInterface._etelemetry_version_data or "n/a"
 
 
 def _leave_cause(error: UnusableScanError, folder: Path) -> None:
@@ -34,11 +35,6 @@ class InputSpec(BaseInterfaceInputSpec):
 
 class Interface(SimpleInterface):
     """Subclasses give ``_compute``, which writes under ``folder`` and returns the outputs by name."""
-
-    def __init__(self, **inputs: Any) -> None:
-        # nipype calls home when an interface is built; ours must not, nor change the host's settings.
-        with patch.dict(os.environ, NIPYPE_NO_ET="1"):
-            super().__init__(**inputs)
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         raise NotImplementedError

@@ -8,13 +8,6 @@ from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 from nipype_adsig.interfaces.base import InputSpec, Interface
 
 
-def _save(path: Path, arrays: dict[str, Any]) -> str:
-    import numpy as np
-
-    np.savez(path, **arrays)
-    return str(path)
-
-
 class _ScanInputSpec(InputSpec):
     map_files = traits.Dict(
         traits.Enum("FA", "MD", "RD", "AxD", "T1w", "SUVR"),
@@ -51,13 +44,18 @@ class ExtractFeatures(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.descriptors.scan import ScanImages
         from nipype_adsig.files import read_json
-        from nipype_adsig.study.feature_files import extract_arrays
+        from nipype_adsig.methods.registry import load_method
+        from nipype_adsig.settings import load_settings
+        from nipype_adsig.study.features import write_features
+        from nipype_adsig.study.planning.feature_files import origin_of
 
         given = self.inputs.get_traitsfree()
         measures = read_json(given["measures_file"]) if "measures_file" in given else {}
         images = ScanImages(given["map_files"], given["regions_file"], given["roi"], given.get("affine_file"), measures)
-        arrays = extract_arrays(images, self._method(), given["method_settings"])
-        return {"features_file": _save(folder / "features.npz", arrays)}
+        settings = load_settings(fusion="feature", roi=given["roi"])
+        method = load_method(self._method(), given["method_settings"]).resolved(settings)
+        experiment = method.experiments(list(images.map_files), settings)[0]
+        return {"features_file": write_features(folder / "features.npz", images, method, experiment, origin_of(images))}
 
 
 class ExtractDescriptorsInputSpec(_ScanInputSpec):
@@ -90,10 +88,11 @@ class FitVocabulary(Interface):
     output_spec = FitVocabularyOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.study.feature_files import fit_vocabulary
+        from nipype_adsig.study.features import write_arrays
+        from nipype_adsig.study.words import fit_vocabulary
 
         arrays = fit_vocabulary(self.inputs.features_files, self.inputs.n_words, self.inputs.seed)
-        return {"vocabulary_file": _save(folder / "vocabulary.npz", arrays)}
+        return {"vocabulary_file": write_arrays(folder / "vocabulary.npz", arrays)}
 
 
 class EncodeWordsInputSpec(InputSpec):
@@ -108,7 +107,8 @@ class EncodeWords(Interface):
     output_spec = FeaturesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.study.feature_files import encode_words
+        from nipype_adsig.study.features import write_arrays
+        from nipype_adsig.study.words import encode_words
 
         arrays = encode_words(self.inputs.features_file, self.inputs.vocabulary_file)
-        return {"features_file": _save(folder / "histogram.npz", arrays)}
+        return {"features_file": write_arrays(folder / "histogram.npz", arrays)}

@@ -1,36 +1,54 @@
-"""Interfaces that cross-validate, train and apply a classifier on feature files."""
+"""Interfaces that cross-validate, train and apply a classifier on feature files, by a study's own code."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.interfaces.base import InputSpec, Interface
-from nipype_adsig.settings import Classifier, Task
+from nipype_adsig.settings import Classifier, Settings, load_settings
 
-_OPTIONS = ("classifier", "inner_folds", "seed")
+if TYPE_CHECKING:
+    from nipype_adsig.study.planning.feature_files import FeatureFiles
 
 
 class _FeaturesInputSpec(InputSpec):
     features_files = InputMultiObject(
-        File(exists=True),
+        File(exists=True, resolve=True),
         mandatory=True,
         desc="a file a scan: from ExtractFeatures, ExtractDescriptors or EncodeWords, "
         "or any .npz with a vector under 'features'",
     )
     participant_ids = traits.List(traits.Str, mandatory=True, desc="each file's person; one may repeat")
+    session_ids = traits.List(traits.Str, usedefault=True, desc="each file's session, if the table has visits")
+    table_file = File(exists=True, resolve=True, desc="ages, sites, diagnoses and the like, read as --labels is")
+    options = traits.Dict(traits.Str, usedefault=True, desc="further options of a study, such as label_column")
+
+
+def _feature_files(inputs: Any, folder: Path) -> "FeatureFiles":
+    from nipype_adsig.study.planning.feature_files import FeatureFiles
+
+    given = inputs.get_traitsfree()
+    options = {name: value for name, value in given.items() if name in Settings.model_fields}
+    settings = load_settings(**options | given["options"] | {"labels": given.get("table_file")})
+    files, people, sessions = given["features_files"], given["participant_ids"], given["session_ids"]
+    return FeatureFiles(files, people, sessions, given.get("diagnoses", []), settings, folder)
 
 
 class TrainClassifierInputSpec(_FeaturesInputSpec):
-    diagnoses = traits.List(traits.Str, mandatory=True, desc="CN, MCI or AD for each file")
-    task = traits.Enum(*get_args(Task), usedefault=True, desc="the later class is the positive one")
+    diagnoses = traits.List(traits.Str, desc="each file's diagnosis (default: from table_file)")
+    task = traits.Str("CN-vs-AD", usedefault=True, desc="as --task; the later class is the positive one")
+    covariates = InputMultiObject(traits.Str, desc="as --covariates (default: age, where table_file gives it)")
+    harmonize = traits.Str(desc="table_file's column of sites or scanners, to harmonise by with ComBat")
     classifier = traits.Enum(*get_args(Classifier), desc="in place of the method's own")
     inner_folds = traits.Range(low=2, value=5, usedefault=True, desc="folds in which settings are searched")
     seed = traits.Int(0, usedefault=True, desc="seed of the folds and estimators")
 
 
 class CrossValidateInputSpec(TrainClassifierInputSpec):
+    validation = traits.Enum("k-fold", "site", "monte-carlo", usedefault=True, desc="as --validation")
+    site_column = traits.Str(desc="table_file's column of sites (default: that of harmonize, else site)")
     folds = traits.Range(low=2, value=10, usedefault=True, desc="outer folds")
     repeats = traits.Range(low=1, value=5, usedefault=True, desc="repeats of the outer folds")
 
@@ -44,79 +62,84 @@ class CrossValidateOutputSpec(ClassifyOutputSpec):
 
 
 class CrossValidate(Interface):
-    """Repeated, stratified, nested cross-validation by person; vocabularies are fitted inside the folds."""
+    """Nested cross-validation by person, with the folds, corrections and intervals of ``adsig run``.
+
+    Examples
+    --------
+    >>> validate = CrossValidate(task="CN-vs-MCI+AD", covariates=["age", "sex"], harmonize="site")
+    >>> validate.inputs.validation = "site"
+    """
 
     input_spec = CrossValidateInputSpec
     output_spec = CrossValidateOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        import pandas as pd
-
         from nipype_adsig.dataset.tables import write_table
-        from nipype_adsig.learning.evaluation import cross_validate
-        from nipype_adsig.learning.metrics import summarize
-        from nipype_adsig.learning.splits import smallest_class
-        from nipype_adsig.learning.tasks import task_classes
-        from nipype_adsig.study.feature_files import FeatureSet
+        from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
+        from nipype_adsig.study.evaluation.results import collect_scores
 
-        inputs, classes = self.inputs, task_classes(self.inputs.task)
-        features = FeatureSet.read(inputs.features_files)
-        X, y, people = features.for_task(inputs.task, inputs.diagnoses, inputs.participant_ids)
-        features.refuse_leak(inputs.participant_ids)
-        if (smallest := smallest_class(y, people)) < inputs.folds:
-            raise InputError(f"{inputs.task}: a class has {smallest} people, too few for {inputs.folds} folds")
-        estimator = features.estimator(**{k: v for k, v in inputs.get_traitsfree().items() if k in _OPTIONS})
-        table = cross_validate(estimator, X, y, people, classes, inputs.folds, inputs.repeats, inputs.seed)
-        metrics = pd.DataFrame([{"task": inputs.task} | summarize(table, classes)])
+        features = _feature_files(self.inputs, folder)
+        features.refuse_leak()
+        fits = Fits(features.cohort())
+        for job in [job for job in fit_jobs(fits.cohort) if job.kind != "model"]:
+            fits.run(job)
+        scores = collect_scores(fits)
         return {
-            "predictions_file": write_table(folder / "predictions.tsv", table.drop(columns=["row", "fit_seconds"])),
-            "metrics_file": write_table(folder / "metrics.tsv", metrics),
+            "predictions_file": write_table(folder / "predictions.tsv", scores.predictions()),
+            "metrics_file": write_table(folder / "metrics.tsv", scores.metrics),
         }
 
 
 class TrainClassifierOutputSpec(TraitedSpec):
-    classifier_file = File(exists=True, desc="the fitted estimator as plain arrays, for Classify")
+    classifier_file = File(exists=True, desc="the model, for Classify, load_model or adsig predict")
 
 
 class TrainClassifier(Interface):
-    """Tune and fit the features' own method on all the files given."""
+    """Fit the features' own method on all the files given, as a study fits its saved models.
+
+    Examples
+    --------
+    >>> train = TrainClassifier(participant_ids=["sub-01", "sub-02"], diagnoses=["CN", "AD"])
+    """
 
     input_spec = TrainClassifierInputSpec
     output_spec = TrainClassifierOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.learning.evaluation import fit_fresh
-        from nipype_adsig.learning.model_file import write_model
-        from nipype_adsig.study.feature_files import FeatureSet
+        from nipype_adsig.study.evaluation.task_data import TaskData
+        from nipype_adsig.study.models import train_model
 
-        inputs, features = self.inputs, FeatureSet.read(self.inputs.features_files)
-        estimator = features.estimator(**{k: v for k, v in inputs.get_traitsfree().items() if k in _OPTIONS})
-        fitted = fit_fresh(estimator, *features.for_task(inputs.task, inputs.diagnoses, inputs.participant_ids))
-        about, extra = {"task": inputs.task, "recipe": features.recipe}, features.method.estimator_classes
-        return {"classifier_file": write_model(folder / "classifier.adsig", about, {"estimator": fitted}, extra)}
+        features = _feature_files(self.inputs, folder)
+        cohort = features.cohort(validated=False)
+        model = train_model(TaskData(cohort, cohort.tasks[0], cohort.experiments[0]))
+        return {"classifier_file": model.save(folder / "classifier.adsig")}
 
 
 class ClassifyInputSpec(_FeaturesInputSpec):
-    classifier_file = File(exists=True, mandatory=True, desc="from TrainClassifier")
+    classifier_file = File(exists=True, mandatory=True, desc="from TrainClassifier, or a study's model")
 
 
 class Classify(Interface):
-    """Apply a trained classifier to feature files of the kind that it was trained on."""
+    """Apply a model to feature files of the kind that it was trained on, with the checks of ``adsig predict``.
+
+    Examples
+    --------
+    >>> classify = Classify(participant_ids=["sub-03"])
+    """
 
     input_spec = ClassifyInputSpec
     output_spec = ClassifyOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.dataset.tables import write_table
-        from nipype_adsig.learning.evaluation import predict_rows
-        from nipype_adsig.learning.model_file import read_model
-        from nipype_adsig.learning.tasks import task_classes
-        from nipype_adsig.study.feature_files import FeatureSet
+        from nipype_adsig.study.cohort import usable_visits
+        from nipype_adsig.study.models import load_model
+        from nipype_adsig.study.prediction import classify
 
-        features, file = FeatureSet.read(self.inputs.features_files), self.inputs.classifier_file
-        about, content = read_model(file, lambda about: features.method.estimator_classes)
-        if "recipe" not in about or not features.suits(about["recipe"]):
-            raise InputError(f"{file} was not trained by TrainClassifier on features extracted like these")
-        table = predict_rows(content["estimator"], features.X, task_classes(about["task"]))
-        table.insert(0, "participant_id", list(self.inputs.participant_ids))
+        features, model = _feature_files(self.inputs, folder), load_model(self.inputs.classifier_file)
+        if features.recipe.shape() != model.about.recipe.shape():
+            raise InputError(f"{self.inputs.classifier_file} was not trained on features extracted like these")
+        features.refuse_lacking(model.about.method_settings)
+        features.list_candidates(diagnosed=False)
+        table = classify(model, features.plan, usable_visits(features.plan.candidates, features.statuses))
         return {"predictions_file": write_table(folder / "predictions.tsv", table)}

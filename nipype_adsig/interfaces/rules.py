@@ -36,8 +36,9 @@ class MineRules(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.study.cohort import assemble_cohort
-        from nipype_adsig.study.models import fit_model
-        from nipype_adsig.study.table_plan import plan_table
+        from nipype_adsig.study.evaluation.task_data import TaskData
+        from nipype_adsig.study.models import model_name, store_model
+        from nipype_adsig.study.planning.table import plan_table
 
         given = self.inputs.get_traitsfree()
         options = {name: given[name] for name in ("id_column", "label_column", "label_map", "columns", "task", "seed")}
@@ -45,8 +46,9 @@ class MineRules(Interface):
             method=["rules"], folds=3, sessions="all", method_settings={"rules": given["method_settings"]}, **options
         )
         cohort = assemble_cohort(plan_table(Path(given["table_file"]), folder, settings), [])
-        made = Path(fit_model(cohort, "rules", given["task"])[0])
-        return {"rules_file": str(next(made.glob("*_rules.tsv"))), "model_file": str(next(made.glob("*.adsig")))}
+        file = folder / model_name("rules", given["task"])
+        store_model(TaskData(cohort, given["task"], cohort.experiment("rules")), file)
+        return {"rules_file": str(next(folder.glob("*_rules.tsv"))), "model_file": str(file)}
 
 
 class ApplyRulesInputSpec(_TableInputSpec):
@@ -64,9 +66,10 @@ class ApplyRules(Interface):
     output_spec = ApplyRulesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        from nipype_adsig.study.prediction import plan_prediction, predict_people
+        from nipype_adsig.report.predictions import publish_predictions
+        from nipype_adsig.study.prediction import plan_prediction
 
         model, settings = Path(self.inputs.model_file), Settings(id_column=self.inputs.id_column)
         plan = plan_prediction(model, Path(self.inputs.table_file), folder / "predictions", settings)
         plan.derivatives.describe(plan.source_name, plan.synthetic)
-        return {"predictions_file": predict_people(model, plan, [])}
+        return {"predictions_file": publish_predictions(model, plan, [])}

@@ -41,12 +41,20 @@ def _estimator_class(name: str, extra: Iterable[type]) -> type:
     raise TypeError(f"{name} is not among the method's estimator_classes")
 
 
+def _fitted(estimator: BaseEstimator, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those that are stored. scikit-learn's own estimators keep part of what they learn in private attributes."""
+    if type(estimator).__module__.startswith("sklearn."):
+        settings = estimator.get_params(deep=False)
+        return {key: item for key, item in attributes.items() if key not in settings and not key.startswith("__")}
+    return {key: item for key, item in attributes.items() if key.endswith("_") and key[0] != "_"}
+
+
 def _flatten(value: Any, arrays: list[np.ndarray], extra: Iterable[type]) -> Any:
     if isinstance(value, BaseEstimator):
         name = type(value).__name__
         if _estimator_class(name, extra) is not type(value):
             raise TypeError(f"{name} is the name of one of the package's own estimators")
-        fitted = {key: item for key, item in vars(value).items() if key.endswith("_") and key[0] != "_"}
+        fitted = _fitted(value, vars(value))
         return {
             "estimator": name,
             "settings": _flatten(cast(Any, value).get_params(deep=False), arrays, extra),
@@ -73,7 +81,7 @@ def _rebuild(value: Any, archive: zipfile.ZipFile, extra: Iterable[type]) -> Any
         return {key: _rebuild(item, archive, extra) for key, item in value["dict"].items()}
     estimator = _estimator_class(value["estimator"], extra)(**_rebuild(value["settings"], archive, extra))
     fitted = _rebuild(value["fitted"], archive, extra)
-    vars(estimator).update({key: item for key, item in fitted.items() if key.endswith("_") and key[0] != "_"})
+    vars(estimator).update(_fitted(estimator, fitted))
     return estimator
 
 

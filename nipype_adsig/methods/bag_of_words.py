@@ -98,7 +98,7 @@ class WordsMethod(Method):
         ])  # fmt: skip
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-        from nipype_adsig.report.words import explain_words
+        from nipype_adsig.methods.explain.words import explain_words
 
         return explain_words(experiment, fitted, training, stem)
 

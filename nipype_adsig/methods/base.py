@@ -22,7 +22,7 @@ Channel = tuple[str, ...]
 
 def channel_column(channel: Channel, key: str = "features") -> str:
     """The column of an estimator's ``X`` that holds what ``extract`` returned under ``key``."""
-    return f"{'+'.join(channel)}:{key}"
+    return f"{'+'.join(channel)}:{key}" if channel else key
 
 
 def named_covariates(settings: Settings) -> list[str]:

@@ -184,7 +184,7 @@ class Dlr(Method):
         )
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-        from nipype_adsig.report.networks import explain_training
+        from nipype_adsig.methods.explain.networks import explain_training
 
         if not self.trains_network():
             return []

@@ -104,7 +104,7 @@ class KmeansCnn(Method):
         ) + " For feature fusion, the maps were the network's input channels." * fused
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-        from nipype_adsig.report.networks import explain_clusters, explain_training
+        from nipype_adsig.methods.explain.networks import explain_clusters, explain_training
 
         clusters = [explain_clusters(channel, self.clusters, training, stem) for channel in experiment.channels]
         return [*clusters, explain_training({"+".join(experiment.maps): fitted.network_.losses_}, stem)]

@@ -23,6 +23,7 @@ _OWN = {
     "clinical": "clinical:Clinical",
     "voxels": "voxels:Voxels",
     "ensemble": "ensemble:Ensemble",
+    "vectors": "vectors:Vectors",
     "volume": "baselines:Volume",
     "demographics": "baselines:Demographics",
 }

@@ -14,7 +14,7 @@ from nipype_adsig.learning.encoders import NamedValues
 from nipype_adsig.learning.rules import MOST_ATTRIBUTES, MOST_CONDITIONS, RuleClassifier
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, channel_column
 from nipype_adsig.methods.clinical import listed
-from nipype_adsig.report.rules import rule_table
+from nipype_adsig.methods.explain.rules import rule_table
 from nipype_adsig.settings import Settings
 
 SHOWN_A_CLASS = 8

@@ -76,6 +76,6 @@ class Sphog(Method):
         )
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-        from nipype_adsig.report.subareas import explain_subareas
+        from nipype_adsig.methods.explain.subareas import explain_subareas
 
         return [] if experiment.variant.endswith(ALL) else explain_subareas(experiment, fitted, training, stem)

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 import pandas as pd
 
 from nipype_adsig import __version__
 from nipype_adsig.files import write_text
-from nipype_adsig.learning.tasks import task_classes
 from nipype_adsig.report.wording import interval, number, p_value
-from nipype_adsig.study.models import About
-from nipype_adsig.study.records import Member, Plan, ScanStatus
+from nipype_adsig.study.records import Plan, ScanStatus
 
 
 def data_url(image: bytes | Path) -> str:
@@ -47,29 +44,3 @@ def worst_first(statuses: Sequence[ScanStatus]) -> dict[str, list[ScanStatus]]:
 
 def write_preprocessing_report(path: Path, plan: Plan, statuses: Sequence[ScanStatus], exclusions: pd.DataFrame) -> str:
     return render(path, "preprocessing.html", plan, scans=worst_first(statuses), exclusions=exclusions)
-
-
-def _page_name(participant: str) -> str:
-    """A table's ids are any text, so what a file name cannot hold is spelt out."""
-    return f"sub-{quote(participant.removeprefix('sub-'), safe='')}.html"
-
-
-def write_prediction_pages(
-    folder: Path, plan: Plan, about: About, members: Sequence[Member], table: pd.DataFrame
-) -> None:
-    """``sub-X.html`` for each person, with a section for each of their visits."""
-    for participant, rows in table.groupby("participant_id"):
-        visits = [(row, members[index]) for index, row in rows.to_dict("index").items()]
-        values = {
-            "about": about,
-            "classes": task_classes(about.task),
-            "participant": participant,
-            "visits": visits,
-        }
-        render(
-            folder / _page_name(str(participant)),
-            "person.html",
-            plan,
-            synthetic=rows["synthetic"].any(),
-            **values,
-        )

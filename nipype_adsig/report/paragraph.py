@@ -43,10 +43,9 @@ def _distortion(cohort: Cohort) -> Iterator[str]:
     raw = [status for status in raw if "corrected" not in status.scan.done]
     if any(float(status.quality.get("runs") or 1) > 1 for status in raw):
         yield "A session's runs of one protocol were matched in signal level and fitted together."
-    tool = "with TOPUP [@topup]" if "FSL" in cohort.tools else "[@ruthotto]"
     reason = ", for want of a usable field map or run of opposite polarity" * cohort.settings.correct_distortion
     words = {
-        OPPOSITE_POLARITY: f"corrected from b0 images of opposite phase-encoding polarity {tool}",
+        OPPOSITE_POLARITY: f"corrected from b0 images of opposite phase-encoding polarity {cohort.credits.distortion}",
         FIELD_MAP: "corrected from a measured field map",
         NOT_CORRECTED: f"not corrected{reason}",
     }
@@ -57,21 +56,20 @@ def _distortion(cohort: Cohort) -> Iterator[str]:
 
 def _preprocessing(cohort: Cohort) -> Iterator[str]:
     settings, scans = cohort.settings, [status.scan for status in cohort.statuses if status.state == "ok"]
-    fsl = f"FSL {cohort.tools['FSL']} [@fsl]" if "FSL" in cohort.tools else None
     if any("dwi" in scan.files and not scan.done for scan in scans):
         steps = ["filtered for noise"] * settings.denoise
         steps += ["corrected for motion and eddy currents with rotated b-vectors"] * settings.correct_motion
         fit = "weighted" if settings.tensor_fit == "WLS" else "ordinary"
         yield (
             f"Diffusion scans were {', '.join([*steps, 'masked'])}, and tensors were fitted by {fit} least squares "
-            f"with {fsl or 'DIPY [@dipy]'}."
+            f"with {cohort.credits.tensor}."
         )
     yield from _distortion(cohort)
     if any("pet" in scan.files and not scan.done for scan in scans):
         yield (
             f"PET frames ({settings.tracer}) were realigned and averaged, warped to the MNI template, smoothed by "
             f"{settings.fwhm:g} mm and divided by the {settings.reference_region.replace('-', ' ')}, with "
-            f"{fsl or 'the built-in back end'}."
+            f"{cohort.credits.pet}."
         )
     if any(scan.done or "regions" in scan.files for scan in scans) and not settings.roi_image:
         yield "Where another tool had already corrected, fitted or segmented a scan, its result was used as it was."
@@ -82,7 +80,7 @@ def _preprocessing(cohort: Cohort) -> Iterator[str]:
             yield "T1-weighted scans were corrected for bias, and the brain was extracted."
         yield (
             "The hippocampus and amygdala were carried from the Harvard-Oxford atlas [@atlas] by affine and then "
-            f"deformable registration with {fsl or 'greedy [@greedy]'}, and each placement passed a quality gate."
+            f"deformable registration with {cohort.credits.registration}, and each placement passed a quality gate."
         )
 
 

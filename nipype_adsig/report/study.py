@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_adsig.learning.tasks import task_classes
+from nipype_adsig.core.target import in_order
 from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.report.charts import line_styles, task_chart
 from nipype_adsig.report.pages import render, worst_first
 from nipype_adsig.report.paragraph import methods_paragraph
 from nipype_adsig.report.wording import confound_warnings, quality_warnings
-from nipype_adsig.study.comparisons import KINDS, pairs
-from nipype_adsig.study.extraction import SECONDS
+from nipype_adsig.study.evaluation.comparisons import KINDS, pairs
+from nipype_adsig.study.evaluation.results import Scores
+from nipype_adsig.study.features import SECONDS
 from nipype_adsig.study.people import feature_files
 from nipype_adsig.study.records import Cohort
-from nipype_adsig.study.results import Results
 
 
 @dataclass
 class StudyTables:
-    results: Results
+    results: Scores
     demographics: pd.DataFrame
     confounds: pd.DataFrame
     subgroups: pd.DataFrame
@@ -52,7 +52,7 @@ def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list
     styles = line_styles([e.name for e in cohort.experiments if e.name not in baselines], baselines)
     sections = []
     for (task, validation), metrics in tables.results.metrics.groupby(["task", "validation"], sort=False):
-        classes = task_classes(task)
+        classes = cohort.target(task).classes
         runs = {name: tables.results.runs[name, task, validation] for name in metrics["experiment"]}
         section = {"task": task, "validation": validation, "classes": classes, "metrics": metrics}
         section["chart"] = task_chart(metrics, runs, classes, styles)
@@ -63,7 +63,7 @@ def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list
     return sections
 
 
-def _run_times(cohort: Cohort, results: Results) -> list[dict[str, Any]]:
+def _run_times(cohort: Cohort, results: Scores) -> list[dict[str, Any]]:
     """CPU seconds, as they were when the work was first done."""
     rows = []
     for experiment in cohort.experiments:
@@ -84,7 +84,7 @@ def _losses(cohort: Cohort) -> list[dict[str, Any]]:
     counts = Counter((diagnosis, "included") for diagnosis in inside.values())
     counts.update((cohort.diagnoses.get(person, "unknown"), kind) for person, kind in out.items())
     kinds = ["included", *sorted(set(out.values()))]
-    names = [name for name in ("CN", "MCI", "AD", "exclude", "unknown") if any(key[0] == name for key in counts)]
+    names = in_order(diagnosis for diagnosis, _ in counts)
     return [{"diagnosis": name} | {kind: counts[name, kind] for kind in kinds} for name in names]
 
 

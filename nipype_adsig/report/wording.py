@@ -36,6 +36,8 @@ def quality_warnings(quality: pd.DataFrame) -> list[str]:
 
 
 def confound_warnings(confounds: pd.DataFrame) -> list[str]:
+    if confounds.empty:
+        return []
     return [
         f"{str(variable).capitalize()} alone predicts the label: "
         + "; ".join(f"{row['task']}, AUC {row['auc']:.2f}" for row in rows.to_dict("records"))

@@ -3,10 +3,8 @@
 import filecmp
 import hashlib
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,21 +18,20 @@ from nipype_adsig.dataset.unused import unused_images
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import refuse_biased_loss, usable_visits
-from nipype_adsig.study.design import design_tasks, people_by_diagnosis
-from nipype_adsig.study.overview import write_overview
 from nipype_adsig.study.plan import accepted_scans, design_study, fatal_problems, find_datasets, start_plan
+from nipype_adsig.study.planning.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.records import Plan, ScanStatus
 
 WHOLE_DATASET = "dataset"
 _TOO_FEW = re.compile(r"class \S+ has \d+ people|needs at least two diagnoses")
 
 
-@dataclass
+@dataclass(repr=False)
 class Findings:
     """``problems`` pairs a participant, or the whole dataset, with a line, and ``unused`` an image with why."""
 
-    scans: Counter[str]
-    accepted: list[Scan]
+    scans: Counter[str] = field(default_factory=Counter)
+    accepted: list[Scan] = field(default_factory=list)
     unused: list[tuple[Path, str]] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -78,7 +75,7 @@ def _check_study(plan: Plan, datasets: Mapping[Path, list[Scan]], too_few: str |
     for scan in findings.accepted:
         if scan.key not in used and (scan.participant_id, scan.session_id, scan.modality) in studied:
             findings.unused.append((scan.source, "another run has the protocol that more of the cohort shares"))
-    members = usable_visits(plan.candidates, _header_statuses(plan))
+    members = usable_visits(plan.candidates, header_statuses(plan))
     refuse_biased_loss(plan.model_copy(update={"out_dir": Path("OUT_DIR")}), members)
 
 
@@ -112,42 +109,40 @@ def _check_scans(plan: Plan, datasets: Mapping[Path, list[Scan]], findings: Find
     return sound
 
 
-def check_dataset(bids_dir: Path, settings: Settings) -> Findings:
+def _note_refusal(error: InputError, findings: Findings) -> None:
+    findings.problems += [(who or WHOLE_DATASET, line) for who, line in error.problems]
+
+
+def check_table(make_plan: Callable[[], Plan]) -> Findings:
+    findings = Findings()
+    try:
+        findings.notes = make_plan().notes
+    except InputError as error:
+        _note_refusal(error, findings)
+    return findings
+
+
+def check_dataset(bids_dir: Path, out_dir: Path, settings: Settings) -> Findings:
     """All that a run with these settings would refuse from headers and tables. It writes nothing."""
-    with tempfile.TemporaryDirectory() as unused_folder:
-        start = start_plan(bids_dir, Path(unused_folder, "out"), settings)
-        datasets, plan = find_datasets(start), start.model_copy(deep=True)
-        plan.scans = accepted_scans(plan, datasets)
-        findings = Findings(Counter(scan.modality for scan in plan.scans), plan.scans)
-        sound = _check_scans(plan, datasets, findings)
-        try:
-            _check_study(start, datasets, _check_labels(plan, datasets[plan.source], sound, findings), findings)
-        except NoLabelsError as error:
-            findings.notes.append(f"Only the participant level can run: {error}")
-        except InputError as error:
-            findings.problems += [(who or WHOLE_DATASET, line) for who, line in error.problems]
+    start = start_plan(bids_dir, out_dir, settings)
+    datasets, plan = find_datasets(start), start.model_copy(deep=True)
+    plan.scans = accepted_scans(plan, datasets)
+    findings = Findings(Counter(scan.modality for scan in plan.scans), plan.scans)
+    sound = _check_scans(plan, datasets, findings)
+    try:
+        _check_study(start, datasets, _check_labels(plan, datasets[plan.source], sound, findings), findings)
+    except NoLabelsError as error:
+        findings.notes.append(f"Only the participant level can run: {error}")
+    except InputError as error:
+        _note_refusal(error, findings)
     findings.problems.sort()
     findings.notes = list(dict.fromkeys(findings.notes))
     return findings
 
 
-def _header_statuses(plan: Plan) -> list[ScanStatus]:
+def header_statuses(plan: Plan) -> list[ScanStatus]:
     statuses = []
     for scan in plan.scans:
         verdict = [{"state": "excluded", "kind": p.kind, "reason": p.reason} for p in fatal_problems(scan)]
         statuses.append(ScanStatus.model_validate({"scan": scan} | (verdict[0] if verdict else {})))
     return statuses
-
-
-def precheck(plan: Plan, sole_writer: Callable[[Plan], AbstractContextManager[None]]) -> list[ScanStatus]:
-    """The scans that are plainly unusable. A study that they would stop is stopped now, not hours later."""
-    statuses = _header_statuses(plan)
-    unusable = [status for status in statuses if status.state != "ok"]
-    try:
-        refuse_biased_loss(plan, usable_visits(plan.candidates, statuses))
-    except InputError:
-        plan.derivatives.describe(plan.source_name, plan.synthetic)
-        with sole_writer(plan):
-            write_overview(plan, unusable)
-        raise
-    return unusable

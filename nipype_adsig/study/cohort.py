@@ -6,10 +6,9 @@ import numpy as np
 
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.learning.matching import matched_rows
-from nipype_adsig.learning.tasks import task_targets
 from nipype_adsig.study.copies import refuse_copies
-from nipype_adsig.study.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.people import people_table
+from nipype_adsig.study.planning.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.protocols import in_batches
 from nipype_adsig.study.records import Candidate, Cohort, Exclusion, Member, Plan, ScanStatus
 
@@ -42,8 +41,7 @@ def refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
             people_by_diagnosis([c for c in side if c.participant_id not in kept]),
         )
         for diagnosis, count in lost.items():
-            studied = any(task_targets(task, [diagnosis])[0] >= 0 for task in plan.tasks)
-            if studied and count > plan.settings.max_unusable * before[diagnosis] + 1e-9:
+            if plan.studies(diagnosis) and count > plan.settings.max_unusable * before[diagnosis] + 1e-9:
                 raise InputError(
                     f"unusable scans remove {count} of {before[diagnosis]} people with {diagnosis}"
                     f"{' in the test set' if external else ''}, which would bias the study: see "
@@ -69,7 +67,7 @@ def _first_visits(members: Sequence[Member]) -> list[Member]:
 
 
 def _matched(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Exclusion]]:
-    studied = [m for m in members if any(task_targets(t, [m.diagnosis or ""])[0] >= 0 for t in plan.tasks)]
+    studied = [member for member in members if plan.studies(member.diagnosis)]
     people = _first_visits([member for member in studied if not member.external])
     table = people_table(plan, people).filter(["age", "sex", "education"])
     kept = {people[row].participant_id for row in matched_rows(table, np.array([m.diagnosis for m in people]))}
@@ -91,7 +89,7 @@ def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
     members = sorted(members, key=lambda member: member.participant_id)
     members, batch_traits, strays = _in_batches(plan, members)
     members, unmatched = _matched(plan, members) if plan.settings.match else (members, [])
-    tasks, skipped = design_tasks(members, plan.settings, plan.tasks)
+    tasks, skipped = design_tasks(members, plan.settings, plan.tasks, plan.validated)
     changes = {
         "members": members,
         "statuses": statuses,

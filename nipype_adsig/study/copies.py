@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_adsig.descriptors.profile import voxel_sample
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import atomic, digest
+from nipype_adsig.files import atomic
 from nipype_adsig.study.records import Context, ScanStatus
 
 _LEAST_CORRELATION, _LEAST_VOXELS = 0.98, 32
@@ -15,7 +15,7 @@ _LEAST_CORRELATION, _LEAST_VOXELS = 0.98, 32
 
 def stored_sample(context: Context, status: ScanStatus) -> tuple[tuple[int, ...], np.ndarray]:
     """The scan's shape and its values at fixed places, read once."""
-    file = context.work_dir / "features" / f"{digest('sample', status.content)}.npz"
+    file = context.store.path("features", "sample", status.content, suffix=".npz")
     if not file.exists():
         shape, values = voxel_sample(status.scan.source)
         with atomic(file) as partial:
@@ -42,11 +42,11 @@ def is_rescaled(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _copies(context: Context, statuses: Sequence[ScanStatus]) -> Iterator[tuple[ScanStatus, ScanStatus]]:
     owner: dict[str, ScanStatus] = {}
-    by_shape = defaultdict(list)
+    by_shape = defaultdict[tuple[int, ...], list[tuple[ScanStatus, np.ndarray]]](list)
     for status in statuses:
         if (first := owner.setdefault(status.content, status)) is not status:
             yield first, status
-        else:
+        elif status.outputs:  # Feature files may come without their images.
             shape, values = stored_sample(context, status)
             by_shape[shape] += [(status, values)] if np.ptp(values) else []
     for alike in [alike for alike in by_shape.values() if len(alike) > 1]:

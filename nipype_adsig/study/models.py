@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from nipype_adsig import __version__
+from nipype_adsig.core.target import Target
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
-from nipype_adsig.descriptors.scan import Box
-from nipype_adsig.errors import InputError
-from nipype_adsig.execution.fingerprints import PREPROCESSING_VERSIONS
+from nipype_adsig.descriptors.scan import Box, ScanImages
+from nipype_adsig.errors import InputError, last_line
 from nipype_adsig.files import StrPath, digest, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
 from nipype_adsig.learning.evaluation import fit_fresh
@@ -26,10 +27,12 @@ from nipype_adsig.learning.voting import MajorityVote
 from nipype_adsig.methods.base import Exhibit, Experiment, Training
 from nipype_adsig.methods.registry import method_class
 from nipype_adsig.settings import PREPROCESSING
+from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.familiarity import ColumnRecord, record_column
+from nipype_adsig.study.features import Recipe
+from nipype_adsig.study.fingerprints import PREPROCESSING_VERSIONS
 from nipype_adsig.study.protocols import member_traits
 from nipype_adsig.study.records import BATCH, Cohort, Member, Plan
-from nipype_adsig.study.task_data import TaskData
 
 EXHIBITS_FILE = "exhibits.json"
 _LAYOUT_SCANS = 40
@@ -55,6 +58,15 @@ class About(BaseModel):
     batch_traits: list[str] = []
     batch_site: str | None = None
 
+    @property
+    def target(self) -> Target:
+        return Target(self.task)
+
+    @property
+    def recipe(self) -> Recipe:
+        """Of the features that the model reads."""
+        return Recipe(experiment=self.experiment, settings=self.method_settings, roi=self.settings["roi"])
+
 
 @dataclass
 class Model:
@@ -72,11 +84,24 @@ class Model:
         return write_model(path, self.about.model_dump(mode="json"), content, extra)
 
 
+def _migrated(about: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, TrainClassifier's files hold only their task and their features' recipe."""
+    if "recipe" not in about:
+        return about
+    recipe = Recipe(**about["recipe"] or {})
+    known = {"experiment": recipe.experiment.model_dump(), "task": about["task"], "settings": {"roi": recipe.roi}}
+    known |= {"method_settings": recipe.settings, "method_version": 1, "package_version": "0.1.0", "synthetic": False}
+    return known | {"class_sizes": {}, "columns": {}, "profile_ranges": {}, "salt": "", "trained_on": []}
+
+
 def load_model(path: StrPath) -> Model:
-    about, content = read_model(path, lambda about: method_class(about["experiment"]["method"]).estimator_classes)
+    about, content = read_model(
+        path, lambda own: method_class(_migrated(own)["experiment"]["method"]).estimator_classes
+    )
     try:
         regions = nib.Nifti1Image(content["regions"], content["regions_affine"]) if "regions" in content else None
-        return Model(About(**about), content["estimator"], regions, content["assets"], content.get("layouts", {}))
+        carried = content.get("assets", {}), content.get("layouts", {})
+        return Model(About(**_migrated(about)), content["estimator"], regions, *carried)
     except (KeyError, TypeError, ValidationError) as error:
         raise InputError(f"{path} is damaged: its description is incomplete") from error
 
@@ -99,9 +124,8 @@ def preprocessing_of(plan: Plan, member: Member, experiment: Experiment) -> dict
     """The tool, back end, version and protocol behind the maps that an experiment reads."""
     modalities = sorted({MODALITY_OF_MAP[name] for name in experiment.maps})
     traits = {name: value for name, value in member_traits(plan, member).items() if name.split()[0] in modalities}
-    backend = f"FSL {plan.tools.get('FSL', '')}".strip() if plan.settings.backend == "fsl" else plan.settings.backend
-    for modality in modalities:
-        traits[f"{modality} back end"] = f"{backend}, version {PREPROCESSING_VERSIONS[modality]}"
+    for modality in modalities if plan.credits.title else ():  # A lab's own maps come from no back end of ours.
+        traits[f"{modality} back end"] = f"{plan.credits.title}, version {PREPROCESSING_VERSIONS[modality]}"
     return traits
 
 
@@ -165,26 +189,48 @@ def model_name(experiment: str, task: str) -> str:
     return f"{experiment}_{task}.adsig"
 
 
-def fit_model(cohort: Cohort, experiment: str, task: str) -> list[str]:
-    """Leave the model and its explanation in a folder of the cache, unless they are there; return the folder."""
-    if task not in cohort.tasks:
-        return []
-    data = TaskData(cohort, task, cohort.experiment(experiment))
-    folder = cohort.work_dir / "models" / digest(data.fingerprint(), _about(data).model_dump())
-    if not (folder / EXHIBITS_FILE).exists():
-        rows = data.training
-        X, y = data.X.iloc[rows].reset_index(drop=True), data.y[rows]
-        fitted = fit_fresh(data.estimator(), X, y, data.people[rows])
-        _model(data, fitted).save(folder / model_name(experiment, task))
+def model_file(data: TaskData) -> Path:
+    """Its place in the store, where its explanation lies beside it."""
+    folder = data.cohort.store.path("models", data.fingerprint, _about(data).model_dump())
+    return folder / model_name(data.experiment.name, data.task)
 
-        def images(row: int, name: str) -> Any:
-            status = data.members[rows[row]].statuses[MODALITY_OF_MAP[name]]
-            return status.images(cohort.out_dir, list(cohort.settings.roi))
 
-        training = Training(X, y, data.classes, images)
-        exhibits = data.explain(fitted, training, folder / f"{experiment}_{task}")
-        write_json(folder / EXHIBITS_FILE, [exhibit.model_dump() for exhibit in exhibits])
-    return [str(folder)]
+def _training(data: TaskData) -> Training:
+    def images(row: int, name: str) -> ScanImages:
+        status = data.members[data.training[row]].statuses[MODALITY_OF_MAP[name]]
+        return status.images(data.cohort.out_dir, data.cohort.settings.roi)
+
+    return Training(data.X.iloc[data.training].reset_index(drop=True), data.y[data.training], data.classes, images)
+
+
+def _refuse_unsavable(model: Model, X: pd.DataFrame) -> None:
+    """Another package's estimator may keep what it learnt where a model file does not look."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            reopened = load_model(model.save(Path(folder, "model.adsig"))).estimator
+        np.testing.assert_allclose(reopened.predict_proba(X), model.estimator.predict_proba(X), atol=1e-6)
+    except Exception as error:
+        raise InputError(
+            f"the estimator of {model.about.experiment.method} does not predict the same once saved "
+            f"({last_line(error)}): list its classes in estimator_classes, and keep what they learn in attributes "
+            "that end in _ and hold plain values or arrays"
+        ) from error
+
+
+def train_model(data: TaskData) -> Model:
+    training = _training(data)
+    model = _model(data, fit_fresh(data.estimator(), training.X, training.y, data.people[data.training]))
+    if not type(data.method).__module__.startswith("nipype_adsig."):
+        _refuse_unsavable(model, training.X.head(8))
+    return model
+
+
+def store_model(data: TaskData, file: Path) -> None:
+    """The model comes last, since it vouches for the rest."""
+    model = train_model(data)
+    exhibits = data.explain(model.estimator, _training(data), file.with_suffix(""))
+    write_json(file.with_name(EXHIBITS_FILE), [exhibit.model_dump() for exhibit in exhibits])
+    model.save(file)
 
 
 def read_exhibits(folder: Path) -> list[Exhibit]:

@@ -9,14 +9,12 @@ import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column, person_columns
 from nipype_adsig.dataset.recoding import SOME_LEVELS, holds_diagnoses, recodes_label
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.tasks import task_targets
 from nipype_adsig.methods.base import Experiment, channel_column
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.extraction import SECONDS
+from nipype_adsig.study.features import read_arrays
 from nipype_adsig.study.records import BATCH, PROTOCOL, Extraction, Member, Plan
 
 SITE = "study site"
@@ -66,7 +64,7 @@ def refuse_bad_columns(plan: Plan) -> None:
             if rows.any() and table[name][rows].isna().all():
                 raise InputError(f"column {name!r} is missing or empty for all the {side} people")
     suspects = [name for name in table if name in features and table[name].nunique() <= SOME_LEVELS]
-    targets = [task_targets(task, [c.diagnosis or "" for c in plan.candidates]) for task in plan.tasks]
+    targets = [plan.target(task).encode(c.diagnosis for c in plan.candidates) for task in plan.tasks]
     found = [
         name
         for name in suspects
@@ -82,19 +80,15 @@ def refuse_bad_columns(plan: Plan) -> None:
 
 def feature_files(experiment: Experiment, members: Sequence[Member]) -> list[list[str]]:
     """For each channel, each member's file."""
-    keys = [(MODALITY_OF_MAP[c[0]], Extraction(method=experiment.method, channel=c).key) for c in experiment.channels]
-    return [[member.statuses[modality].features[key] for member in members] for modality, key in keys]
+    keys = [Extraction(method=experiment.method, channel=channel).key for channel in experiment.channels]
+    return [[member.features[key] for member in members] for key in keys]
 
 
 def feature_table(experiment: Experiment, members: Sequence[Member], people: pd.DataFrame) -> pd.DataFrame:
     """An estimator's ``X``: the columns of ``people``, and a column of arrays for each thing extracted."""
     arrays = {}
     for channel, files in zip(experiment.channels, feature_files(experiment, members), strict=True):
-        loaded = []
-        for file in files:
-            with np.load(file) as archive:
-                loaded.append(dict(archive))
-        for key in [key for key in loaded[0] if key != SECONDS]:
-            cells = np.fromiter((scan[key] for scan in loaded), dtype=object, count=len(loaded))
-            arrays[channel_column(channel, key)] = cells
+        loaded = [read_arrays(file) for file in files]
+        for key in [key for key in loaded[0] if key.startswith(channel_column(channel, ""))]:
+            arrays[key] = np.fromiter((scan[key] for scan in loaded), dtype=object, count=len(loaded))
     return people.reset_index(drop=True).assign(**arrays)

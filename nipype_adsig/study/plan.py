@@ -15,22 +15,22 @@ from nipype_adsig.dataset.rejections import read_rejections
 from nipype_adsig.dataset.scans import Scan, chosen_people, describe_dataset, find_scans, is_synthetic
 from nipype_adsig.dataset.tracers import only_tracer, with_tracer
 from nipype_adsig.errors import InputError, UnusableScanError
+from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.shared_regions import check_roi_image
-from nipype_adsig.interfaces.fsl_support.staging import require_plain_path
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.candidates import find_candidates, scans_by_visit
-from nipype_adsig.study.design import design_experiments, design_tasks
-from nipype_adsig.study.evaluation_jobs import forecasts
-from nipype_adsig.study.external import mark_by_column, refuse_overlap
-from nipype_adsig.study.folders import check_folders, check_results_fit, check_scan_folders
+from nipype_adsig.study.evaluation.jobs import forecasts
 from nipype_adsig.study.people import people_table, refuse_bad_columns
+from nipype_adsig.study.planning.candidates import find_candidates, scans_by_visit
+from nipype_adsig.study.planning.design import design_experiments, design_tasks
+from nipype_adsig.study.planning.external import mark_by_column, refuse_overlap
+from nipype_adsig.study.planning.folders import check_folders, check_results_fit, check_scan_folders
 from nipype_adsig.study.protocols import check_protocols, cohort_traits, keep_shared_runs
 from nipype_adsig.study.provenance import inputs_digest, refuse_other_preprocessing, refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
 
 
-def start_plan(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
-    bids_dir, out_dir = bids_dir.absolute(), out_dir.absolute()
+def start_plan(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
+    bids_dir, out_dir = Path(bids_dir).absolute(), Path(out_dir).absolute()
     name = str(describe_dataset(bids_dir).get("Name", bids_dir.name))
     plan = Plan(settings=settings, out_dir=out_dir, source=bids_dir, source_name=name)
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})
@@ -38,8 +38,6 @@ def start_plan(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
     check_folders(plan)
     if settings.roi_image:
         check_roi_image(settings.roi_image, settings.roi)
-    if settings.backend == "fsl":
-        require_plain_path(plan.work_dir)
     return plan
 
 
@@ -86,8 +84,16 @@ def _check_outputs(plan: Plan) -> None:
     check_results_fit(plan)
 
 
-def plan_preprocessing(bids_dir: Path, out_dir: Path, settings: Settings, shell: str | None = None) -> Plan:
-    """The ``participant`` level: every scan, and no labels. ``shell`` is the one to fit, in place of the commonest."""
+def plan_preprocessing(bids_dir: StrPath, out_dir: StrPath, settings: Settings, shell: str | None = None) -> Plan:
+    """Plan the ``participant`` level, for ``init_preprocessing_wf``: every scan, and no labels.
+
+    Parameters
+    ----------
+    bids_dir, out_dir, settings
+        As for :func:`plan_study`.
+    shell : str, optional
+        The diffusion shell to fit, in place of the commonest.
+    """
     plan = start_plan(bids_dir, out_dir, settings)
     plan.scans = accepted_scans(plan, {plan.source: dataset_scans(plan.source, settings)}, shell)
     _check_outputs(plan)
@@ -126,22 +132,34 @@ def _read_labels(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Labelle
     return labelled
 
 
-def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
-    """Settle the tasks of a plan that has its candidates and experiments."""
+def settle_tasks(plan: Plan, labelled: Labelled) -> None:
+    """For a plan that has its candidates and experiments."""
     plan.diagnoses = {visit.participant_id: visit.diagnosis for visit in reversed(labelled.visits) if visit.diagnosis}
     plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
     people_table(plan, plan.candidates)  # A bad column is named even where there are too few people as well.
-    plan.tasks, skipped = design_tasks(plan.candidates, plan.settings)
+    plan.tasks, skipped = design_tasks(plan.candidates, plan.settings, validated=plan.validated)
     plan.notes += labelled.notes + skipped
     refuse_bad_columns(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
+
+
+def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
+    settle_tasks(plan, labelled)
     plan.inputs_digest = inputs_digest(plan)
     _check_outputs(plan)
     plan.forecasts = forecasts(plan)
     return plan
 
 
-def plan_study(bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
-    """The ``group`` level. Whatever can be refused without computing is refused here."""
+def plan_study(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
+    """Plan the ``group`` level, for ``init_study_wf``. Whatever can be refused without computing is refused here.
+
+    Parameters
+    ----------
+    bids_dir, out_dir : path
+        The dataset, and where the results go.
+    settings : Settings
+        From :func:`~nipype_adsig.settings.load_settings`.
+    """
     plan = start_plan(bids_dir, out_dir, settings)
     return design_study(plan, find_datasets(plan))
 

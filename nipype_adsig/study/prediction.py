@@ -12,28 +12,26 @@ from nipype_adsig.dataset.columns import USUAL_NAMES, person_column, person_colu
 from nipype_adsig.dataset.feature_table import read_rows
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.labels import read_visits
-from nipype_adsig.dataset.tables import column_key, read_table, write_table
+from nipype_adsig.dataset.tables import column_key, read_table
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.descriptors.layout import likeness
 from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import atomic, file_digest
+from nipype_adsig.files import StrPath, atomic, file_digest
 from nipype_adsig.imaging.images import save_image
 from nipype_adsig.learning.evaluation import predict_rows
-from nipype_adsig.learning.tasks import task_classes
 from nipype_adsig.methods.registry import method_class
-from nipype_adsig.report.pages import write_prediction_pages
 from nipype_adsig.settings import UNRECORDED_PREPROCESSING, Settings
 from nipype_adsig.study import familiarity
-from nipype_adsig.study.candidates import find_candidates
-from nipype_adsig.study.cohort import require_finished, usable_visits
 from nipype_adsig.study.models import About, Model, load_model, marks, member_profile, member_view, preprocessing_of
-from nipype_adsig.study.overview import top_files, write_overview
 from nipype_adsig.study.people import feature_table
 from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
+from nipype_adsig.study.planning.candidates import find_candidates
+from nipype_adsig.study.planning.table import start_table_plan
 from nipype_adsig.study.protocols import cohort_traits, keep_shared_runs, mark_batches, member_traits
-from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan, ScanStatus
-from nipype_adsig.study.table_plan import start_table_plan
+from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan
+
+PREDICTIONS_FILE = "predictions.tsv"
 
 
 def _model_columns(about: About, visits: Sequence[Visit]) -> pd.DataFrame:
@@ -67,23 +65,23 @@ def _unpacked(model: Model, folder: Path) -> dict[str, Any]:
     return {"method_settings": {model.about.experiment.method: own}, "roi_image": shared}
 
 
-def _model_mark(model_file: Path) -> str:
+def model_mark(model_file: Path) -> str:
     return f"sha256:{file_digest(model_file)[:12]}"
 
 
 def _refuse_replacing(model_file: Path, plan: Plan) -> None:
-    file = plan.out_dir / "predictions.tsv"
+    file = plan.out_dir / PREDICTIONS_FILE
     plan.derivatives.top_ledger(plan.settings.overwrite).refuse_foreign([file])
     if file.exists() and not plan.settings.overwrite:
         earlier, people = read_table(file), {person_key(candidate.participant_id) for candidate in plan.candidates}
-        same_model = set(earlier.get("model", [])) == {_model_mark(model_file)}
+        same_model = set(earlier.get("model", [])) == {model_mark(model_file)}
         if not same_model or not set(map(person_key, earlier["participant_id"])) <= people:
             raise InputError(f"{file} is of another model or other people: choose another OUT_DIR, or give --overwrite")
 
 
-def _refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
+def refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
     """The same ids may come with other scans or values, and the earlier answers would be lost."""
-    file = plan.out_dir / "predictions.tsv"
+    file = plan.out_dir / PREDICTIONS_FILE
     if not file.exists() or plan.settings.overwrite:
         return
     column = table.filter(regex="^p_").columns[-1]
@@ -96,10 +94,21 @@ def _refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
             )
 
 
-def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: Settings) -> Plan:
-    """The model dictates preprocessing and features; ``settings`` only chooses people and runs the jobs."""
+def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
+    """Plan to apply a model, for ``init_prediction_wf``. The model dictates preprocessing and features.
+
+    Parameters
+    ----------
+    model_file, bids_dir, out_dir : path
+        As for ``adsig predict``.
+    settings : Settings
+        They only choose the people, and say how their tables are read.
+    """
+    model_file, bids_dir, out_dir = Path(model_file), Path(bids_dir), Path(out_dir)
     model = load_model(model_file)
     about = model.about
+    if about.experiment.channels and not about.experiment.maps:
+        raise InputError(f"{model_file} was trained on vectors that it cannot make from scans: apply it with Classify")
     carried = UNRECORDED_PREPROCESSING | about.settings
     trained = Settings(**carried).model_dump(include={name.replace("-", "_") for name in carried})
     from_table = bids_dir.is_file() and not about.experiment.channels
@@ -116,9 +125,9 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
             f"and version {version} is installed, whose features may differ"
         )
     plan.settings = plan.settings.model_copy(
-        update=_unpacked(model, plan.work_dir / "unpacked" / file_digest(model_file))
+        update=_unpacked(model, plan.store.path("unpacked", file_digest(model_file)))
     )
-    plan.experiments, plan.tasks = [about.experiment], [about.task]
+    plan.experiments, plan.tasks, plan.model_file = [about.experiment], [about.task], model_file.absolute()
     plan.notes = [note] if (note := plan.method(about.experiment.method).prepare(plan.settings)) else []
     maps, left_out = about.experiment.maps, list[Exclusion]()
     if from_table:
@@ -139,7 +148,7 @@ def plan_prediction(model_file: Path, bids_dir: Path, out_dir: Path, settings: S
 
 
 def _doubt_layout(model: Model, plan: Plan, member: Member, doubt: familiarity.Doubts) -> None:
-    for name, layout in model.layouts.items():
+    for name, layout in model.layouts.items() if all(status.outputs for status in member.statuses.values()) else ():
         found = likeness(member_view(plan, member, name, Box(tuple(layout["shape"]), layout["affine"])), layout["mean"])
         odd, far = layout["limits"]
         if found < odd:
@@ -159,7 +168,7 @@ def _doubts(model: Model, plan: Plan, members: Sequence[Member], rows: pd.DataFr
         traits = preprocessing_of(plan, member, about.experiment)
         familiarity.doubt_traits(traits, about.preprocessing, model.regions is not None, doubt)
         _doubt_layout(model, plan, member, doubt)
-        if (about.experiment.columns and not records) or (about.experiment.channels and not about.preprocessing):
+        if (about.experiment.columns and not records) or (about.experiment.maps and not about.preprocessing):
             doubt.notes.append("only partly checked, as the model holds no full record of its training data")
     return doubts
 
@@ -173,14 +182,9 @@ def _flags(member: Member) -> list[str]:
     return [str(flags) for status in member.statuses.values() if (flags := status.quality.get("flags"))]
 
 
-def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus]) -> str:
-    """Write predictions.tsv, a row a usable visit, and a page a person."""
-    require_finished(statuses)
-    model, members = load_model(model_file), usable_visits(plan.candidates, statuses)
+def classify(model: Model, plan: Plan, members: Sequence[Member]) -> pd.DataFrame:
+    """A row a member: the class and probabilities, unless the input is far from the training data, and why."""
     about = model.about
-    write_overview(plan, statuses)
-    if not members:
-        raise InputError(f"no scan is usable: see {plan.out_dir / 'exclusions.tsv'}")
     if about.batch_traits:
         mark_batches(members, [member_traits(plan, m) for m in members], about.batch_traits, about.batch_site)
     rows = _model_columns(about, members)
@@ -188,18 +192,11 @@ def predict_people(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus])
     who = [(m.participant_id, m.session_id, about.experiment.name, about.task) for m in members]
     table = pd.DataFrame(who, columns=["participant_id", "session_id", "experiment", "task"])
     seen, doubts = [_familiarity(about, m) for m in members], _doubts(model, plan, members, rows)
-    answers = predict_rows(model.estimator, X, task_classes(about.task))
+    answers = predict_rows(model.estimator, X, about.target.classes)
     table = table.join(answers[[not doubt.far for doubt in doubts]])
     table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(d.far or d.odd) for d in doubts]
     table["flags"] = [
         "; ".join([*doubt.far, *doubt.odd, *doubt.notes, *[f"{same} as in training"] * bool(same), *_flags(member)])
         for same, doubt, member in zip(seen, doubts, members, strict=True)
     ]
-    table["model"] = _model_mark(model_file)
-    table["synthetic"] = about.synthetic or plan.synthetic
-    _refuse_other_answers(plan, table)
-    # No page may outlive its row in predictions.tsv.
-    with top_files(plan, stale=plan.derivatives.top_ledger().files("sub-*.html")) as aside:
-        write_prediction_pages(aside, plan, about, members, table)
-        write_table(aside / "predictions.tsv", table)
-    return str(plan.out_dir / "predictions.tsv")
+    return table

@@ -84,11 +84,11 @@ def planned_traits(plan: Plan, candidate: Candidate) -> Traits:
 
 def member_traits(plan: Plan, member: Member) -> Traits:
     """As planned, but for what only preprocessing could tell."""
-    traits = {}
+    traits: Traits = {}
     for modality, status in member.statuses.items():
         own = dict(plan.traits.get(status.scan.key, {}))
-        if modality == "dwi":
-            own["route"] = str(status.quality.get("route")).partition(",")[0]
+        if modality == "dwi" and "route" in status.quality:
+            own["route"] = str(status.quality["route"]).partition(",")[0]
             if own.get("distortion") != UNKNOWN and status.quality.get("distortion_correction"):
                 own["distortion"] = str(status.quality["distortion_correction"])
         traits |= {f"{modality} {name}": value for name, value in own.items()}
@@ -163,7 +163,7 @@ def check_protocols(plan: Plan, sound: Collection[str]) -> list[str]:
 
 def in_batches(plan: Plan, members: Sequence[Member]) -> tuple[list[Member], list[str], list[Exclusion]]:
     """The members with their batches, the traits that make these, and who had to be left out for want of one."""
-    members, left_out = list(members), []
+    members, left_out = list(members), list[Exclusion]()
     while varying := _varying(members, traits := [member_traits(plan, member) for member in members]):
         marked = [member.model_copy() for member in members]
         mark_batches(marked, traits, varying, plan.settings.harmonize)

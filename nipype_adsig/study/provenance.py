@@ -21,7 +21,7 @@ from nipype_adsig.settings import (
     UNRECORDED_PREPROCESSING,
     VALIDATION,
     Settings,
-    group_of,
+    options_in,
     study_record,
 )
 from nipype_adsig.study.people import people_table
@@ -77,7 +77,11 @@ def _idle(plan: Plan) -> set[str]:
     """The preprocessing options that touch none of the plan's scans, among those that a record may lack."""
     diffusion = any(scan.modality == "dwi" for scan in plan.scans)
     anatomy = any(scan.modality == "T1w" for scan in plan.scans) and not plan.settings.roi_image
-    return {name for name in UNRECORDED_PREPROCESSING if not (anatomy if name == "head-size" else diffusion)}
+    return {
+        name
+        for name in UNRECORDED_PREPROCESSING
+        if not (anatomy if name in ("head-size", "remove-shading") else diffusion)
+    }
 
 
 def refuse_replacing(plan: Plan) -> None:
@@ -86,7 +90,8 @@ def refuse_replacing(plan: Plan) -> None:
         return
     before, now = _record_in(path), _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
     remedy, inputs = "keep it and give this one a --study NAME, or replace it with --overwrite", before.pop("inputs")
-    if changed := sorted(name for name in set(before | now) - _idle(plan) if before.get(name) != now.get(name)):
+    spared = _idle(plan) | ({"BIDS_DIR"} if inputs and plan.source.is_file() else set())  # A table counts by content.
+    if changed := sorted(name for name in set(before | now) - spared if before.get(name) != now.get(name)):
         raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")
     if inputs not in (None, plan.inputs_digest):
         raise InputError(
@@ -100,7 +105,7 @@ def refuse_other_preprocessing(plan: Plan) -> None:
     if not plan.scans:
         return
     now = plan.settings.of(PREPROCESSING)
-    names = [field.alias or name for name, field in Settings.model_fields.items() if group_of(name) == PREPROCESSING]
+    names = sorted(name.replace("_", "-") for name in options_in(PREPROCESSING))
     for path in [] if plan.settings.overwrite else sorted(plan.out_dir.glob(f"group*/{STUDY_FILE}")):
         before = _record_in(path)
         changed = [name for name in names if name not in {"tracer", *_idle(plan)} and before.get(name) != now.get(name)]

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from nipype_adsig.core.target import Target
 from nipype_adsig.dataset.derivatives import Derivatives
 from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan
 from nipype_adsig.dataset.visits import Visit
@@ -14,6 +15,7 @@ from nipype_adsig.files import StrPath, write_text
 from nipype_adsig.methods.base import Channel, Experiment, Method
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.store import Store
 
 # The cells that a study adds where its people differ in protocol.
 PROTOCOL, BATCH = "study protocol", "study batch"
@@ -105,6 +107,10 @@ class Context(Record):
     def work_dir(self) -> Path:
         return self.settings.work_dir or self.out_dir / "work"
 
+    @property
+    def store(self) -> Store:
+        return Store(self.work_dir)
+
     def method(self, name: str) -> Method:
         return load_method(name, self.settings.method_settings.get(name))
 
@@ -115,8 +121,19 @@ class Candidate(Visit):
     scans: dict[str, list[str]] = {}
 
 
+class Credits(BaseModel):
+    """How a back end is named in a model, and for each step in the methods paragraph."""
+
+    title: str = ""
+    tensor: str = ""
+    distortion: str = ""
+    registration: str = ""
+    pet: str = ""
+
+
 class Plan(Context):
-    """All that is settled before any job runs. Without experiments, it is a plan to preprocess.
+    """All that is settled before any job runs. Without experiments, it is a plan to preprocess; with a
+    ``model_file``, one to predict.
 
     ``rejected`` are the scans of ``--exclude``, and ``chosen`` the people of ``--participant-label``. ``traits`` says
     how each scan was acquired and processed, and ``batch_traits`` names those in which the people differ.
@@ -136,11 +153,20 @@ class Plan(Context):
     notes: list[str] = []
     forecasts: list[str] = []
     tools: dict[str, str] = {}
+    credits: Credits = Credits()
+    model_file: Path | None = None
+    validated: bool = True
     inputs_digest: str = ""
     rejected: list[Scan] = []
     chosen: list[str] = []
     traits: dict[str, dict[str, str]] = {}
     batch_traits: list[str] = []
+
+    def target(self, task: str) -> Target:
+        return Target(task)
+
+    def studies(self, diagnosis: str | None) -> bool:
+        return any(diagnosis in self.target(task).diagnoses for task in self.tasks)
 
     def experiment(self, name: str) -> Experiment:
         return next(experiment for experiment in self.experiments if experiment.name == name)
@@ -165,6 +191,11 @@ class Member(Visit):
     """A visit in the study, with the scan chosen for each modality."""
 
     statuses: dict[str, ScanStatus] = {}
+
+    @property
+    def features(self) -> dict[str, str]:
+        """The file of each extraction, by its key."""
+        return {key: file for status in self.statuses.values() for key, file in status.features.items()}
 
 
 class Cohort(Plan):

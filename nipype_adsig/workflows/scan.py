@@ -1,6 +1,6 @@
 """The sub-workflow of one scan: whichever of the public workflows its files still need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from nipype.interfaces.utility import Merge
@@ -15,6 +15,7 @@ from nipype_adsig.interfaces.dwi import MergeQuality
 from nipype_adsig.interfaces.given import AdoptMap, AdoptRegions, PlaceSharedRegions
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 from nipype_adsig.settings import Settings
+from nipype_adsig.workflows.backends import BACKENDS
 
 # What is made, by role, and where: (node or workflow, field).
 Ports = dict[str, tuple[Any, str]]
@@ -25,12 +26,6 @@ _T1W_FIELDS = {
     "regions": "t1w_regions_file",
     "affine": "t1w_affine_file",
 }
-
-
-def _factory(name: str, settings: Settings) -> Callable[..., Workflow]:
-    from nipype_adsig.workflows import anat, dwi, fsl
-
-    return getattr(fsl if settings.backend == "fsl" else anat if name == "init_t1w_wf" else dwi, name)
 
 
 def _outputs(workflow: Workflow, *roles: str) -> Ports:
@@ -52,7 +47,7 @@ def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
     options: dict[str, Any] = {step: raw and getattr(settings, step) for step in steps}
     if settings.backend == "fsl":
         options["metadata"] = inputs["metadata"]
-    tensor = _factory("init_tensor_wf", settings)(fit=settings.tensor_fit, dwi_mask=settings.dwi_mask, **options)
+    tensor = BACKENDS[settings.backend].tensor_wf(fit=settings.tensor_fit, dwi_mask=settings.dwi_mask, **options)
     tensor.inputs.inputnode.trait_set(**inputs)
     maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
     return maps | _outputs(tensor, "mask", "quality")
@@ -63,7 +58,7 @@ def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
 
 
 def _diffusion_regions(workflow: Workflow, maps: Ports, settings: Settings, t1w: Mapping[str, str]) -> Ports:
-    regions = _factory("init_dwi_regions_wf", settings)(dwi_mask=settings.dwi_mask)
+    regions = BACKENDS[settings.backend].dwi_regions_wf(dwi_mask=settings.dwi_mask)
     regions.inputs.inputnode.trait_set(**_t1w_inputs(t1w))
     if "quality" in maps:
         workflow.connect(*maps["quality"], regions, "inputnode.tensor_quality_file")
@@ -77,7 +72,7 @@ def _t1w_options(settings: Settings) -> dict[str, Any]:
 
 
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
-    anatomy = _factory("init_t1w_wf", settings)(**_t1w_options(settings))
+    anatomy = BACKENDS[settings.backend].t1w_wf(**_t1w_options(settings))
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
     if settings.backend == "builtin":
         anatomy.inputs.preprocess.correct_bias = "corrected" not in scan.done

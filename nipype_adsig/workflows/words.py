@@ -1,5 +1,7 @@
 """The bag-of-words study as a small graph of public interfaces, for maps that a lab made itself."""
 
+from typing import Any
+
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import MapNode, Node, Workflow
 
@@ -13,8 +15,20 @@ def init_words_wf(
     folds: int = 10,
     repeats: int = 5,
     name: str = "words_wf",
+    **options: Any,
 ) -> Workflow:
     """Describe each scan's hippocampus, cross-validate, and train a classifier on everyone.
+
+    Parameters
+    ----------
+    descriptor : {"sift", "surf"}
+        The local descriptor.
+    task, folds, repeats
+        As the options of those names.
+    name : str
+        The workflow's name.
+    **options
+        Further inputs of ``CrossValidate``, such as ``covariates`` and ``harmonize``.
 
     Inputs
     ------
@@ -23,7 +37,9 @@ def init_words_wf(
     regions_files
         For each scan, its label image.
     participant_ids, diagnoses
-        For each scan, its person and CN, MCI or AD.
+        For each scan, its person and diagnosis.
+    table_file
+        Optional: a table of ages, sites and the like, which may hold the diagnoses too.
 
     Outputs
     -------
@@ -31,16 +47,20 @@ def init_words_wf(
         Of the nested cross-validation.
     classifier_file
         For :class:`~nipype_adsig.interfaces.learning.Classify`.
+
+    Examples
+    --------
+    >>> workflow = init_words_wf(task="CN-vs-MCI+AD", harmonize="site")
     """
     describe = MapNode(ExtractDescriptors(descriptor=descriptor), ["map_files", "regions_file"], name="describe")
-    validate = Node(CrossValidate(task=task, folds=folds, repeats=repeats), name="validate")
-    train = Node(TrainClassifier(task=task), name="train")
-    inputnode = Node(
-        IdentityInterface(["map_files", "regions_files", "participant_ids", "diagnoses"]), name="inputnode"
-    )
+    validate = Node(CrossValidate(task=task, folds=folds, repeats=repeats, **options), name="validate")
+    shared = {key: value for key, value in options.items() if key in TrainClassifier.input_spec.class_trait_names()}
+    train = Node(TrainClassifier(task=task, **shared), name="train")
+    fields = ["participant_ids", "diagnoses", "table_file"]
+    inputnode = Node(IdentityInterface(["map_files", "regions_files", *fields]), name="inputnode")
     outputnode = Node(IdentityInterface(["metrics_file", "predictions_file", "classifier_file"]), name="outputnode")
 
-    people = [("participant_ids", "participant_ids"), ("diagnoses", "diagnoses")]
+    people = [(field, field) for field in fields]
     workflow = Workflow(name)
     workflow.connect([
         (inputnode, describe, [("map_files", "map_files"), ("regions_files", "regions_file")]),

@@ -10,8 +10,8 @@ from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.diffusion_runs import tensor_inputs, with_joined_runs
 from nipype_adsig.dataset.protocols import diffusion_protocol
 from nipype_adsig.dataset.scans import Companions, scan_of
-from nipype_adsig.execution.fingerprints import scan_fingerprint
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.fingerprints import scan_fingerprint
 from nipype_adsig.study.records import Context
 
 VECTORS = np.random.default_rng(0).normal(size=(12, 3))

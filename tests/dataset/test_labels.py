@@ -10,7 +10,7 @@ from nipype_adsig.dataset.scans import find_scans
 from nipype_adsig.dataset.tracers import only_tracer, with_tracer
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.candidates import find_candidates
+from nipype_adsig.study.planning.candidates import find_candidates
 
 ADNI = "sub-ADNI002S4213"
 

@@ -12,9 +12,9 @@ from nipype.interfaces.utility import Function, Merge
 from nipype.pipeline.engine import Node, Workflow
 
 from nipype_adsig.cli.main import main
-from nipype_adsig.execution.nodes import JobNode, Needs
 from nipype_adsig.settings import load_settings
 from nipype_adsig.study.plan import plan_study
+from nipype_adsig.workflows.jobs.nodes import JobNode, Needs
 
 
 @dataclass

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.execution import fingerprints, scan_job
-from nipype_adsig.execution.finished import finished_scans
 from nipype_adsig.methods.bag_of_words import SiftBow
-from nipype_adsig.study import evaluation_jobs
+from nipype_adsig.study import fingerprints
+from nipype_adsig.study.evaluation import jobs as evaluation_jobs
+from nipype_adsig.study.finished import finished_scans
+from nipype_adsig.workflows.jobs import scan_job
 
 
 @pytest.fixture

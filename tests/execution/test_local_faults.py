@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from nipype_adsig.errors import JobError, UnusableScanError
-from nipype_adsig.execution import scan_job
-from nipype_adsig.execution.locks import is_free, locked
 from nipype_adsig.execution.run_folders import new_run
 from nipype_adsig.execution.runner import run_workflow
 from nipype_adsig.interfaces.given import PlaceSharedRegions
+from nipype_adsig.locks import is_free, locked
 from nipype_adsig.ownership import make_scratch
 from nipype_adsig.settings import Settings
+from nipype_adsig.workflows.jobs import scan_job
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

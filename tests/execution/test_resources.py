@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from nipype_adsig.execution import allocation
-from nipype_adsig.execution.needs import fit_needs, scan_needs
+from nipype_adsig import allocation
 from nipype_adsig.methods.bag_of_words import SiftBow
+from nipype_adsig.study.evaluation.jobs import fit_jobs
+from nipype_adsig.workflows.jobs.needs import fit_needs, scan_needs
 
 
 @pytest.fixture
@@ -103,4 +104,4 @@ def test_only_a_network_asks_for_a_gpu(study, monkeypatch, network, device, gpu)
     plan = study.plan()
     plan.settings = plan.settings.model_copy(update={"device": device})
     monkeypatch.setattr(SiftBow, "trains_network", lambda self: network)
-    assert fit_needs(plan, plan.experiments[0], 3).gpu == gpu
+    assert fit_needs(plan, next(fit_jobs(plan))).gpu == gpu

@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 
 from nipype_adsig.errors import InputError, JobError
-from nipype_adsig.execution import slurm_queue
-from nipype_adsig.execution.finished import Finished, finished_scans
-from nipype_adsig.execution.nodes import Needs
 from nipype_adsig.execution.runner import Runner, run_workflow
-from nipype_adsig.execution.slurm_queue import Entry, SlurmQueue
-from nipype_adsig.execution.slurm_watch import QueueWatch
+from nipype_adsig.execution.slurm import queue as slurm_queue
+from nipype_adsig.execution.slurm.queue import Entry, SlurmQueue
+from nipype_adsig.execution.slurm.watch import QueueWatch
 from nipype_adsig.settings import Settings
+from nipype_adsig.workflows.jobs.nodes import Needs
 from nipype_adsig.workflows.study import init_preprocessing_wf, init_study_wf
 
 ROOT = Path(__file__).parents[2]
@@ -310,8 +309,7 @@ def test_a_study_runs_inside_another_workflow_on_the_stock_plugin(finished, refe
     monkeypatch.setenv("LOGNAME", "lab")  # The stock plugin needs it.
     (finished.out / "group" / "predictions.tsv").unlink()
     finished.statuses()[0].unlink()
-    plan = finished.plan()
-    host = host_of(init_study_wf(plan, finished=Finished(finished_scans(plan))))
+    host = host_of(init_study_wf(finished.plan(), jobs=1))
     host.config["execution"]["poll_sleep_duration"] = 1
     host.run("SLURM")
     assert finished.predictions() == reference.predictions()

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from nipype_adsig.errors import InputError
-from nipype_adsig.execution import slurm_watch
-from nipype_adsig.execution.slurm_queue import Entry
-from nipype_adsig.execution.slurm_watch import QueueWatch
+from nipype_adsig.execution.slurm import watch as slurm_watch
+from nipype_adsig.execution.slurm.queue import Entry
+from nipype_adsig.execution.slurm.watch import QueueWatch
 
 NEVER = """PartitionTimeLimit PartitionConfig BadConstraints InvalidQOS QOSNotAllowed AccountNotAllowed MaxMemPerLimit
 QOSMinCpuNotSatisfied QOSMinGRES QOSMinMemory QOSMaxWallDurationPerJobLimit QOSMaxMemoryPerNode AssocMaxCpuPerJobLimit

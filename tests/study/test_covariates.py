@@ -5,8 +5,8 @@ import pytest
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.covariates import experiment_covariates
-from nipype_adsig.study.design import design_experiments
+from nipype_adsig.study.planning.covariates import experiment_covariates
+from nipype_adsig.study.planning.design import design_experiments
 
 AGES = ["61", "72", "83", "89+"]
 

@@ -12,7 +12,7 @@ from nipype_adsig import ownership
 from nipype_adsig.cli.main import main
 from nipype_adsig.files import atomic, file_digest
 from nipype_adsig.ownership import ForeignFileError, Ledger
-from nipype_adsig.study.folders import WORK_FOLDERS
+from nipype_adsig.study.planning.folders import WORK_FOLDERS
 
 LOOKALIKES = [
     "notes.txt", ".partial-draft.txt", ".partial-0123abcd/kept.txt", "adsig-0123456789/run.log", "sub-000.html",

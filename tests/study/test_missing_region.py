@@ -8,7 +8,7 @@ import pytest
 
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.study.extraction import extract_features
+from nipype_adsig.study.features import extract_features
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from nipype_adsig.errors import InputError, UnusableScanError
-from nipype_adsig.execution.scan_job import run_scan
 from nipype_adsig.imaging.adoption import check_given
 from nipype_adsig.imaging.grids import to_ras
 from nipype_adsig.settings import Settings
 from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.study.plan import dataset_scans, plan_preprocessing
 from nipype_adsig.study.records import Extraction
+from nipype_adsig.workflows.jobs.scan_job import run_scan
 
 SIFT = [Extraction(method="sift-bow", channel=("FA", "MD", "RD"))]
 CAPS = "subjects/{sub}/ses-M000"

@@ -8,9 +8,9 @@ import pytest
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import assemble_cohort
+from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.plan import plan_study
 from nipype_adsig.study.records import BATCH, ScanStatus
-from nipype_adsig.study.task_data import TaskData
 
 
 def dataset(root, runs):

@@ -11,8 +11,8 @@ from nipype_adsig.report.paragraph import methods_paragraph
 from nipype_adsig.report.study import confusion_matrix
 from nipype_adsig.report.wording import quality_warnings
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.comparisons import comparison_table, pairs
-from nipype_adsig.study.quality_by_diagnosis import quality_table
+from nipype_adsig.study.evaluation.comparisons import comparison_table, pairs
+from nipype_adsig.study.evaluation.quality import quality_table
 from nipype_adsig.study.records import Cohort, Member, ScanStatus
 
 CLASSES = ["CN", "AD"]

@@ -5,7 +5,7 @@ from nipype import Node
 
 from nipype_adsig.interfaces.rules import ApplyRules, MineRules
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.table_plan import plan_table
+from nipype_adsig.study.planning.table import plan_table
 
 QUICK = ["--folds", 3, "--repeats", 1, "--inner-folds", 2, "--plugin", "Linear"]
 

@@ -9,7 +9,7 @@ from nipype_adsig.dataset.feature_table import read_rows
 from nipype_adsig.dataset.row_names import numbers_rows
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
-from nipype_adsig.study.table_plan import plan_table
+from nipype_adsig.study.planning.table import plan_table
 
 
 def cohort(people=60, seed=0):

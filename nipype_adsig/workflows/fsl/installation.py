@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
+from nipype_adsig.allocation import environment
 from nipype_adsig.errors import InputError
 
 # Those that the workflows call, then those that eddy_correct calls.
@@ -16,8 +16,8 @@ PROGRAMS = (
 # The first whose eddy takes all the options that it is given.
 OLDEST_EDDY = (5, 0, 10)
 
-#: Decorates a factory: nipype calls home when a stock interface is built, and warns if no output type is set.
-quietly = patch.dict(os.environ, NIPYPE_NO_ET="1", FSLOUTPUTTYPE="NIFTI_GZ")
+#: Decorates a factory: nipype warns if a stock interface is built with no output type set.
+quietly = environment(FSLOUTPUTTYPE="NIFTI_GZ")
 
 
 def require_fsl() -> str:

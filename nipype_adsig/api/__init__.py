@@ -1,0 +1,1 @@
+"""The entry to studies and models, for Python and the command line alike."""

@@ -1,0 +1,102 @@
+"""A finished run's files, as Python objects."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from nipype_adsig.api.running import absolute
+from nipype_adsig.dataset.derivatives import Derivatives
+from nipype_adsig.dataset.scans import describe_dataset
+from nipype_adsig.dataset.written import STUDY_FILE
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import StrPath
+from nipype_adsig.report import messages
+
+_TEXT_COLUMNS = dict.fromkeys(("participant_id", "session_id", "task", "diagnosis"), str)
+
+
+def read_result(file: Path) -> pd.DataFrame:
+    return pd.read_csv(file, sep="\t", dtype=_TEXT_COLUMNS, na_values=["n/a"], keep_default_na=False)
+
+
+class Results:
+    """What :meth:`Study.run` or :meth:`Study.preprocess` made. A notebook shows its scores.
+
+    Each table of the output folder is an attribute of its name, read as a DataFrame when it is asked for.
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        A row an experiment and task: the scores, each with its 95% interval.
+    predictions : DataFrame
+        Every held-out prediction.
+    comparisons, demographics, confounds, subgroups, features, quality, exclusions : DataFrame
+        The other tables, as far as the run has them; :attr:`tables` names them all.
+    report : Path
+        The HTML report.
+    out_dir : Path
+        The output folder.
+    """
+
+    def __init__(self, out_dir: Path, report: Path, group: Path | None = None) -> None:
+        self.out_dir, self.report, self._group = out_dir, report, group
+
+    @classmethod
+    def read(cls, out_dir: StrPath, study: str | None = None) -> Self:
+        """Open an output folder again, whether the command line or Python made it.
+
+        Parameters
+        ----------
+        out_dir : path
+            The output folder.
+        study : str, optional
+            The name of a further study in it, as given to ``--study``.
+        """
+        out = Derivatives(absolute(out_dir), study)
+        if (out.group / STUDY_FILE).exists():
+            return cls(out.root, out.report, out.group)
+        if study is None and (out.root / "quality.tsv").exists():
+            return cls(out.root, out.overview)
+        others = [file.parent.name.removeprefix("group-") for file in out.root.glob(f"group-*/{STUDY_FILE}")]
+        raise InputError(f"{out.group} holds no finished study" + f"; study= may be {', '.join(others)}" * bool(others))
+
+    @property
+    def tables(self) -> dict[str, Path]:
+        """Each table's file, by name."""
+        folders = filter(None, (self.out_dir, self._group))
+        return {file.stem.replace("-", "_"): file for folder in folders for file in sorted(folder.glob("[!.]*.tsv"))}
+
+    @property
+    def models(self) -> dict[str, Path]:
+        """The files for :func:`load_model`, by ``"<experiment>_<task>"``."""
+        return {file.stem: file for file in sorted(self._group.glob("models/[!.]*.adsig"))} if self._group else {}
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name.startswith("_") or name == "out_dir":
+            raise AttributeError(name)
+        if name not in self.tables:
+            raise AttributeError(f"these results have no table {name!r}, but: {', '.join(self.tables)}")
+        return read_result(self.tables[name])
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+    def _remarks(self) -> Iterator[str]:
+        if "exclusions" in self.tables:
+            yield from messages.exclusion_lines(self.exclusions, self.tables["exclusions"])
+        yield from messages.warning_lines(
+            *(getattr(self, n, pd.DataFrame()) for n in ("confounds", "quality_by_diagnosis"))
+        )
+        if describe_dataset(self.out_dir).get("Name", "").endswith("(synthetic)"):
+            yield messages.SYNTHETIC
+
+    def __repr__(self) -> str:
+        scores = ["", *messages.table_lines(messages.score_table(self.metrics)), ""] if self._group else []
+        return "\n".join([*self._remarks(), *scores, f"Report: {self.report}"])
+
+    def _repr_html_(self) -> str:
+        scores = messages.score_table(self.metrics).to_html(index=False) if self._group else ""
+        return scores + "".join(f"<p>{escape(line)}</p>" for line in [*self._remarks(), f"Report: {self.report}"])

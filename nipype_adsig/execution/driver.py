@@ -1,0 +1,109 @@
+"""Running a plan from start to end."""
+
+import gc
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nipype.pipeline.engine import Node, Workflow
+
+from nipype_adsig.execution.failures import signals_interrupt
+from nipype_adsig.execution.progress import count_jobs
+from nipype_adsig.execution.run_folders import Run, new_run
+from nipype_adsig.execution.runner import Runner
+from nipype_adsig.report.messages import plan_lines, unusable_lines
+from nipype_adsig.report.overview import cohort_or_overview, refuse_early, sole_writer
+from nipype_adsig.report.publishing import keep_previous
+from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.study.finished import finished_scans
+from nipype_adsig.study.prediction import PREDICTIONS_FILE
+from nipype_adsig.study.records import Plan
+from nipype_adsig.workflows.backends import settle_backend
+from nipype_adsig.workflows.jobs.graph import LAST_NODE, scans_graph, study_graph
+
+logger = logging.getLogger(__name__)
+
+
+def _job_count(workflow: Workflow) -> int:
+    return sum(not node.brief for node in workflow._graph)
+
+
+def _set_aside(plan: Plan, result: Path | None) -> None:
+    """No exit status will tell of a failure, so earlier results must not wait where the new ones are expected."""
+    if result is None:
+        return
+    study, top = plan.derivatives.study_ledger(), plan.derivatives.top_ledger()
+    if earlier := [*study.files(), *top.files(result.name)]:
+        keep_previous(plan, earlier)
+        study.install({}, stale=study.files())
+        top.withdraw([result])
+        logger.info("The earlier results were moved to %s", plan.work_dir / "previous")
+
+
+@dataclass
+class _Driver:
+    plan: Plan
+    record: Run
+    runner: Runner
+    progress: bool
+
+    def run(self, workflow: Workflow, title: str) -> dict[str, Node]:
+        with count_jobs(title, _job_count(workflow) if self.progress else 0) as advance:
+            return self.runner.run(workflow, lambda node: self.progress and not node.brief and advance())
+
+    def finish(self, workflow: Workflow, title: str) -> Path | None:
+        """Returns the last node's file, unless the graph is left to SLURM."""
+        if self.plan.settings.plugin != "SLURMGraph" or not _job_count(workflow):
+            return Path(self.run(workflow, title)[LAST_NODE].result.outputs.out_file)
+        with sole_writer(self.plan):  # The last job waits for this, so it cannot publish first.
+            numbers = self.runner.submit(workflow)
+            self.record.detach()
+            _set_aside(self.plan, self.record.result)
+        logger.info("%d SLURM jobs, %d to %d, named %s", len(numbers), numbers[0], numbers[-1], self.record.folder.name)
+        logger.info("Job %d is the last, and tells the outcome in %s.log", numbers[-1], self.record.logs / LAST_NODE)
+        logger.info("Submitted. The results will be in %s", self.plan.out_dir)
+        return None
+
+    def carry_out(self) -> Path | None:
+        plan = self.plan
+        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        plan_file, done = Path(plan.write(self.record.folder / "plan.json")), finished_scans(plan)
+        if plan.model_file or not plan.experiments:
+            return self.finish(scans_graph(plan, plan_file, done), "Scans")
+        if len(done) < len(plan.scans) and plan.settings.plugin != "SLURMGraph":
+            # A driver that stays can see the scans through first. It then knows which fits are missing, and their size.
+            self.run(scans_graph(plan, plan_file, done), "Scans")
+            done = finished_scans(plan)
+        whole = len(done) == len(plan.scans)
+        fits = Fits(cohort_or_overview(plan, [done[scan.key] for scan in plan.scans])) if whole else None
+        return self.finish(study_graph(plan, plan_file, done, fits), "Folds and models")
+
+
+@contextmanager
+def _seldom_collecting(plan: Plan) -> Iterator[None]:
+    """Building and copying a large graph would set off one full collection of garbage after another."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] if plan.settings.plugin == "Linear" else 100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def run_plan(plan: Plan, progress: bool = False) -> Path | None:
+    """Returns the report or a model's predictions; None if the work is left to SLURM."""
+    settle_backend(plan)
+    for line in plan_lines(plan):
+        logger.info("%s", line)
+    for line in unusable_lines(refuse_early(plan)):
+        logger.info("%s", line)
+    result = plan.out_dir / PREDICTIONS_FILE if plan.model_file else plan.derivatives.report
+    with (
+        signals_interrupt(),
+        _seldom_collecting(plan),
+        new_run(plan, result if plan.experiments else None) as run,
+        closing(Runner(run.folder, plan.settings, run.logs)) as runner,
+    ):
+        return _Driver(plan, run, runner, progress).carry_out()

@@ -1,0 +1,91 @@
+"""What the terminal, or a notebook, shows before and after the work."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import pandas as pd
+
+from nipype_adsig.core.target import in_order
+from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
+from nipype_adsig.study.checking import Findings
+from nipype_adsig.study.planning.design import people_by_diagnosis
+from nipype_adsig.study.records import Plan, ScanStatus
+
+MOST_NAMES = 10
+SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
+
+
+def plan_lines(plan: Plan) -> Iterator[str]:
+    if plan.scans:
+        yield f"{len(plan.scans)} scans of {len({scan.participant_id for scan in plan.scans})} people"
+    if plan.experiments and not plan.model_file:
+        mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in plan.label_mapping.items())
+        counts = ", ".join(f"{n} {name}" for name, n in sorted(people_by_diagnosis(plan.candidates).items()))
+        yield f"Labels from column {plan.label_column!r}: {mapping} ({counts})"
+        yield f"Experiments: {' '.join(experiment.name for experiment in plan.experiments)}"
+        yield f"Tasks: {' '.join(plan.tasks)}"
+    yield from plan.notes + plan.forecasts
+
+
+def unusable_lines(statuses: Sequence[ScanStatus]) -> Iterator[str]:
+    yield from (f"Unusable: {status.scan.participant_id}: {status.reason}" for status in statuses[:MOST_NAMES])
+    if len(statuses) > MOST_NAMES:
+        yield f"... and {len(statuses) - MOST_NAMES} more, which adsig check lists"
+
+
+def finding_lines(findings: Findings) -> Iterator[str]:
+    if findings.scans:
+        yield "Scans: " + ", ".join(f"{count} {modality}" for modality, count in sorted(findings.scans.items()))
+    yield from findings.notes
+    for why, unused in groupby(sorted(findings.unused, key=lambda item: item[::-1]), key=lambda item: item[1]):
+        names = [path.name for path, _ in unused]
+        yield f"Not used, as {why}:"
+        yield from (f"  {name}" for name in names[:MOST_NAMES])
+        yield from [f"  ... and {len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)
+    for name in in_order(findings.classes):
+        yield f"{name}: {findings.classes[name]} people, {findings.usable[name]} with a sound scan"
+    for who, problems in groupby(findings.problems, key=lambda problem: problem[0]):
+        yield who + "".join(f"\n  {line}" for _, line in problems)
+    if not findings.problems:
+        yield "No problems found."
+
+
+def exclusion_lines(exclusions: pd.DataFrame, path: Path) -> Iterator[str]:
+    named = exclusions[exclusions["file"].notna() | (exclusions["kind"] == "protocol")]
+    for row in named.head(5).itertuples():
+        yield f"Excluded {row.participant_id if pd.isna(row.file) else row.file}: {row.reason}"
+    if len(exclusions):
+        yield f"{len(exclusions)} left out: {path}"
+
+
+def warning_lines(confounds: pd.DataFrame, quality: pd.DataFrame) -> list[str]:
+    return [f"Warning: {text}" for text in confound_warnings(confounds) + quality_warnings(quality)]
+
+
+def score_table(metrics: pd.DataFrame) -> pd.DataFrame:
+    table = metrics[["task", "experiment", "validation", "n"]].copy()
+    for score, title in (("balanced_accuracy", "balanced accuracy (95%)"), ("auc", "AUC (95%)")):
+        table[title] = [interval(row, score) for row in metrics.to_dict("records")]
+    return table
+
+
+def table_lines(table: pd.DataFrame) -> list[str]:
+    rows = [list(table), *table.astype(str).to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def prediction_lines(table: pd.DataFrame) -> Iterator[str]:
+    counts = ", ".join(f"{n} {name}" for name, n in table["predicted"].value_counts().items())
+    yield f"Predicted {counts or 'no class'}. Research use only."
+    withheld = table[table["predicted"].isna()]
+    yield from (f"No class for {row.participant_id}: {row.flags}" for row in withheld.head(5).itertuples())
+    if len(withheld):
+        yield f"{len(withheld)} of {len(table)} get no class; the column flags says why."
+    yield f"{table['in_training'].sum()} were in the training data; {table['unlike_training'].sum()} are unlike it."
+    remarks = table["flags"].drop(withheld.index).dropna().astype(str).str.split("; ").explode()
+    for remark, count in remarks[~remarks.str.endswith("as in training")].value_counts().head(5).items():
+        yield f"For {count}: {remark}"
+    if table["synthetic"].any():
+        yield SYNTHETIC

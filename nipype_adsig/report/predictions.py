@@ -1,0 +1,40 @@
+"""Writing what a model says of new people."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from nipype_adsig.dataset.tables import write_table
+from nipype_adsig.errors import InputError
+from nipype_adsig.report.overview import top_files, write_overview
+from nipype_adsig.report.pages import render
+from nipype_adsig.study.cohort import require_finished, usable_visits
+from nipype_adsig.study.models import load_model
+from nipype_adsig.study.prediction import PREDICTIONS_FILE, classify, model_mark, refuse_other_answers
+from nipype_adsig.study.records import Plan, ScanStatus
+
+
+def _page_name(participant: str) -> str:
+    """A table's ids are any text, so what a file name cannot hold is spelt out."""
+    return f"sub-{quote(participant.removeprefix('sub-'), safe='')}.html"
+
+
+def publish_predictions(model_file: Path, plan: Plan, statuses: Sequence[ScanStatus]) -> str:
+    """Write predictions.tsv, a row a usable visit, and a page a person with a section for each visit."""
+    require_finished(statuses)
+    model, members = load_model(model_file), usable_visits(plan.candidates, statuses)
+    write_overview(plan, statuses)
+    if not members:
+        raise InputError(f"no scan is usable: see {plan.out_dir / 'exclusions.tsv'}")
+    table, about = classify(model, plan, members), model.about
+    table = table.assign(model=model_mark(model_file), synthetic=about.synthetic or plan.synthetic)
+    refuse_other_answers(plan, table)
+    # No page may outlive its row in predictions.tsv.
+    with top_files(plan, stale=plan.derivatives.top_ledger().files("sub-*.html")) as aside:
+        for participant, rows in table.groupby("participant_id"):
+            visits = [(row, members[index]) for index, row in rows.to_dict("index").items()]
+            values = {"about": about, "classes": about.target.classes, "participant": participant, "visits": visits}
+            page = aside / _page_name(str(participant))
+            render(page, "person.html", plan, synthetic=rows["synthetic"].any(), **values)
+        write_table(aside / PREDICTIONS_FILE, table)
+    return str(plan.out_dir / PREDICTIONS_FILE)

@@ -1,0 +1,123 @@
+"""Writing a finished study's folder and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from nipype_adsig.dataset.tables import write_table
+from nipype_adsig.dataset.written import STUDY_FILE
+from nipype_adsig.files import copy_file, file_digest
+from nipype_adsig.methods.base import Exhibit
+from nipype_adsig.ownership import Ledger, files_under, scratch
+from nipype_adsig.report.overview import (
+    EXCLUSIONS_FILE,
+    all_statuses,
+    exclusion_table,
+    exclusions_of_others,
+    scan_columns,
+    top_files,
+    write_quality,
+)
+from nipype_adsig.report.study import StudyTables, write_study_report
+from nipype_adsig.study.evaluation.confounding import confound_table, demographic_table, subgroup_table
+from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.study.evaluation.quality import quality_table
+from nipype_adsig.study.evaluation.results import collect_scores
+from nipype_adsig.study.models import EXHIBITS_FILE, read_exhibits, save_vote
+from nipype_adsig.study.people import SITE, people_table
+from nipype_adsig.study.provenance import write_study_file
+from nipype_adsig.study.records import Cohort, Plan
+
+
+def _regional_features(cohort: Cohort) -> pd.DataFrame:
+    """A row a scan; for a study of a table, the columns that it used."""
+    if not any(member.statuses for member in cohort.members):
+        who = [member.model_dump(include={"participant_id", "session_id", "diagnosis"}) for member in cohort.members]
+        used = people_table(cohort, cohort.members).drop(columns=[SITE, *who[0]], errors="ignore")
+        return pd.DataFrame(who).join(used)
+    rows = [
+        scan_columns(status) | {"diagnosis": member.diagnosis, "synthetic": cohort.synthetic} | status.measures
+        for member in cohort.members
+        for status in member.statuses.values()
+    ]
+    return pd.DataFrame(rows)
+
+
+def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[str, list[Exhibit]]:
+    """Returns each model's exhibits, by ``<experiment>_<task>``."""
+    exhibits = {}
+    for folder in [model.parent for model in models]:
+        for file in folder.glob("[!.]*"):
+            if file.suffix == ".adsig":
+                copy_file(file, group / "models" / file.name)
+                exhibits[file.stem] = read_exhibits(folder)
+            elif file.name != EXHIBITS_FILE:
+                copy_file(file, group / "explanations" / file.name)
+    for experiment in cohort.experiments:
+        for task in cohort.tasks if experiment.voters else ():
+            save_vote(cohort, experiment, task, group / "models")
+    return exhibits
+
+
+def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], group: Path, report: Path) -> None:
+    results = tables.results
+    written = {
+        "metrics": results.metrics,
+        "predictions": results.predictions(),
+        "features": _regional_features(cohort),
+        "comparisons": results.comparisons,
+        "comparisons_external": results.external_comparisons,
+        "quality_by_diagnosis": tables.quality,
+        "permutations": results.permutations,
+        "demographics": tables.demographics,
+        "confounds": tables.confounds,
+        "subgroups": tables.subgroups,
+    }
+    for name, table in written.items():
+        if len(table):
+            write_table(group / f"{name}.tsv", table)
+    write_table(group / EXCLUSIONS_FILE, tables.exclusions)
+    write_study_file(cohort, group / STUDY_FILE)
+    write_study_report(report, cohort, tables, _copy_models(cohort, models, group), group / "explanations")
+
+
+def keep_previous(plan: Plan, files: Sequence[Path]) -> None:
+    """Copy results that are about to go, though nobody asked for that, to the work folder."""
+    folder = plan.work_dir / "previous"
+    ledger, copies = Ledger(folder, overwrite=True), {folder / f.relative_to(plan.out_dir): f for f in files}
+    if copies:
+        ledger.install(copies, [f for f in ledger.files() if f.is_relative_to(folder / plan.derivatives.group.name)])
+
+
+def _swap_in(cohort: Cohort, group: Path, report: Path) -> None:
+    """File by file, so that the user's own files never move. study.toml, which marks a finished study, comes last."""
+    out, overwrite = cohort.derivatives, cohort.settings.overwrite
+    ledger, top, made = out.study_ledger(overwrite), out.top_ledger(overwrite), files_under(group, out.group)
+    made[out.group / STUDY_FILE] = made.pop(out.group / STUDY_FILE)
+    top.refuse_foreign([out.report])
+    earlier, predictions = ledger.files(), out.group / "predictions.tsv"
+    if predictions in earlier and not overwrite and file_digest(predictions) != file_digest(made[predictions]):
+        keep_previous(cohort, [*earlier, *top.files(out.report.name)])
+    ledger.install(made, stale=sorted(earlier, key=lambda file: file.name != STUDY_FILE))
+    top.install({out.report: report})
+
+
+def publish_study(cohort: Cohort) -> str:
+    """Build everything aside and then swap it in, so that no file of an earlier study stays among the new."""
+    fits = Fits(cohort)
+    results = collect_scores(fits)
+    tables = StudyTables(
+        results, demographic_table(cohort), confound_table(cohort), subgroup_table(cohort, results.runs),
+        exclusion_table(cohort.exclusions), quality_table(cohort),
+    )  # fmt: skip
+    with scratch(cohort.out_dir) as aside:
+        _write_study(cohort, tables, fits.models(), aside / "group", aside / "report.html")
+        _swap_in(cohort, aside / "group", aside / "report.html")
+    exclusions = cohort.exclusions + exclusions_of_others(cohort)
+    with top_files(cohort) as aside:
+        if cohort.statuses:
+            write_quality(cohort, all_statuses(cohort, cohort.statuses), exclusions, aside)
+        if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
+            write_table(aside / EXCLUSIONS_FILE, exclusion_table(exclusions))
+    return str(cohort.derivatives.report)

@@ -1,0 +1,108 @@
+"""From the jobs' held-out predictions to a study's tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.learning.evaluation import probability_columns
+from nipype_adsig.learning.metrics import HeldOut, fold_scores, score_intervals
+from nipype_adsig.learning.statistics import permutation_p
+from nipype_adsig.learning.voting import majority_vote
+from nipype_adsig.study.evaluation.comparisons import comparison_table
+from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.study.evaluation.task_data import TaskRows
+from nipype_adsig.study.records import Cohort
+
+PREDICTION_COLUMNS = [
+    "participant_id", "session_id", "experiment", "task", "validation", "repeat", "fold", "truth", "predicted",
+]  # fmt: skip
+# (experiment, task, validation) -> predictions
+Runs = dict[tuple[str, str, str], pd.DataFrame]
+
+
+@dataclass
+class Scores:
+    runs: Runs
+    metrics: pd.DataFrame
+    comparisons: pd.DataFrame
+    external_comparisons: pd.DataFrame
+    permutations: pd.DataFrame
+
+    def predictions(self) -> pd.DataFrame:
+        table = pd.concat([run for key, run in self.runs.items() if key[2] != "shuffled"], ignore_index=True)
+        return table[PREDICTION_COLUMNS + [column for column in table if column.startswith("p_")]]
+
+
+def _vote(voters: Sequence[pd.DataFrame], name: str, classes: list[str]) -> pd.DataFrame:
+    """The voters were tested on the same rows in the same order."""
+    columns = probability_columns(classes)
+    probabilities = np.array([voter[columns].to_numpy(dtype=float) for voter in voters])
+    votes = np.array([pd.Index(classes).get_indexer(voter["predicted"]) for voter in voters])
+    vote = voters[0].assign(experiment=name, predicted=np.array(classes)[majority_vote(votes, probabilities)])
+    vote[columns] = probabilities.mean(axis=0)
+    return vote.assign(fit_seconds=sum(voter["fit_seconds"] for voter in voters))
+
+
+def _gather(cohort: Cohort, tables: Iterable[pd.DataFrame]) -> Runs:
+    parts = defaultdict(list)
+    for table in tables:
+        parts[tuple(table[["experiment", "task", "validation"]].iloc[0])].append(table)
+    runs: Runs = {}
+    for task in cohort.tasks:
+        for validation in ("cv", "external", "shuffled"):
+            for experiment in cohort.experiments:
+                key = (experiment.name, task, validation)
+                if key in parts:
+                    runs[key] = pd.concat(parts[key]).sort_values(["repeat", "fold", "row"], ignore_index=True)
+                elif experiment.voters and (experiment.voters[0], task, validation) in runs:
+                    voters = [runs[name, task, validation] for name in experiment.voters]
+                    runs[key] = _vote(voters, experiment.name, cohort.target(task).classes)
+    return runs
+
+
+def _held_out(cohort: Cohort, runs: Runs) -> dict[tuple[str, str, str], HeldOut]:
+    rows = {task: TaskRows(cohort, task) for task in cohort.tasks}
+    # Random splits leave some people untested, so the predictions do not say how many there were.
+    people = {(task, "cv"): len(set(data.people[data.training])) for task, data in rows.items()}
+    return {
+        (name, task, validation): HeldOut.from_table(run, cohort.target(task).classes, people.get((task, validation)))
+        for (name, task, validation), run in runs.items()
+        if validation != "shuffled"
+    }
+
+
+def _metrics(cohort: Cohort, tested: dict[tuple[str, str, str], HeldOut]) -> pd.DataFrame:
+    rows = []
+    for (name, task, validation), held_out in tested.items():
+        experiment = cohort.experiment(name)
+        row = {"experiment": name, "method": experiment.method, "maps": "+".join(experiment.maps)}
+        row |= {"fusion": experiment.fusion, "task": task, "validation": validation}
+        rows.append(row | score_intervals(held_out) | {"synthetic": cohort.synthetic})
+    return pd.DataFrame(rows)
+
+
+def _permutations(cohort: Cohort, runs: Runs) -> pd.DataFrame:
+    """A shuffle is one repeat, so it is set against the first repeat and not the steadier mean of all."""
+    rows = []
+    for (name, task, validation), run in runs.items():
+        if validation == "shuffled":
+            classes, real = cohort.target(task).classes, runs[name, task, "cv"]
+            observed = fold_scores(real[real["repeat"] == 0], classes)["auc"].mean()
+            shuffled = [fold_scores(one, classes)["auc"].mean() for _, one in run.groupby("repeat")]
+            p = permutation_p(observed, shuffled) if np.isfinite(observed) else np.nan
+            rows.append([name, task, len(shuffled), observed, np.mean(shuffled), p])
+    return pd.DataFrame(rows, columns=["experiment", "task", "shuffles", "auc", "shuffled_auc", "p"])
+
+
+def collect_scores(fits: Fits) -> Scores:
+    cohort = fits.cohort
+    runs = _gather(cohort, fits.predictions())
+    tested = _held_out(cohort, runs)
+    cross_validated, external = (
+        comparison_table(cohort, {key[:2]: held_out for key, held_out in tested.items() if key[2] == validation})
+        for validation in ("cv", "external")
+    )
+    return Scores(runs, _metrics(cohort, tested), cross_validated, external, _permutations(cohort, runs))

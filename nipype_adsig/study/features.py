@@ -1,0 +1,113 @@
+"""The feature file: one scan's arrays, and the recipe by which they were extracted."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.descriptors.voxels import labelled_regions
+from nipype_adsig.files import StrPath, atomic, file_digest, read_json, write_json
+from nipype_adsig.methods.base import Experiment, Method, channel_column
+from nipype_adsig.methods.registry import load_method
+from nipype_adsig.study.records import Context, Extraction, ScanStatus
+
+# The keys beside the arrays, which are under "<maps>:<name>". Those of the first two hold JSON.
+RECIPE, ORIGIN, SECONDS = ABOUT_KEYS = "recipe", "origin", "extraction_seconds"
+
+
+class Recipe(BaseModel):
+    """The default is that of a file of someone else's making, which holds a plain vector under ``features``."""
+
+    experiment: Experiment = Experiment(name="vectors", method="vectors", channels=((),))
+    settings: dict[str, Any] = {}
+    roi: list[str] = ["hippocampus"]
+
+    @property
+    def method(self) -> Method:
+        return load_method(self.experiment.method, self.settings)
+
+    def shape(self) -> tuple[object, ...]:
+        """What shapes the features; settings of the estimator do not, nor where an asset lies."""
+        method = self.method
+        own = {
+            name: v for name, v in method.extraction_settings().items() if not isinstance(dict(method).get(name), Path)
+        }
+        return self.experiment.method, self.experiment.channels, self.roi, own
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> str:
+    with atomic(path) as partial:
+        np.savez(partial, **arrays)
+    return str(path)
+
+
+def read_arrays(path: StrPath) -> dict[str, np.ndarray]:
+    with np.load(path) as archive:
+        return {key: archive[key] for key in archive if key not in ABOUT_KEYS}
+
+
+def read_about(path: StrPath, key: str) -> dict[str, Any]:
+    with np.load(path) as archive:
+        return json.loads(str(archive.get(key, "{}")))
+
+
+def write_features(
+    path: Path, images: ScanImages, method: Method, experiment: Experiment, origin: ScanStatus | None = None
+) -> str:
+    """``origin`` tells of the scan, in a file that will be used outside the study that could tell."""
+    start = time.process_time()
+    labelled_regions(images)  # With a region missing, its features would not line up with other people's.
+    arrays: dict[str, Any] = {
+        channel_column(channel, key): array
+        for channel in experiment.channels
+        for key, array in method.extract(images, channel).items()
+    }
+    recipe = Recipe(experiment=experiment, settings=method.model_dump(mode="json"), roi=list(images.roi))
+    arrays |= {RECIPE: recipe.model_dump_json(), SECONDS: time.process_time() - start}
+    return write_arrays(path, arrays | ({ORIGIN: origin.model_dump_json()} if origin else {}))
+
+
+class StoredFeatures:
+    """A study's feature files, named by the scan's fingerprint and the extractor's settings."""
+
+    def __init__(self, context: Context, extractions: Sequence[Extraction]) -> None:
+        self._context, self._sources = context, {}
+        for extraction in extractions:
+            method = context.method(extraction.method)
+            assets = {name: file_digest(path) for name, path in method.assets().items()}
+            settings = method.extraction_settings() | assets
+            self._sources[extraction] = (extraction.key, method.version, settings, context.settings.roi)
+
+    def _files(self, status: ScanStatus) -> dict[Extraction, Path]:
+        """Of the extractions that this scan can serve."""
+        return {
+            extraction: self._context.store.path("features", status.fingerprint, source, suffix=".npz")
+            for extraction, source in self._sources.items()
+            if set(extraction.channel) <= set(status.outputs)
+        }
+
+    def _refusal(self, status: ScanStatus) -> Path:
+        return self._context.store.path("features", status.fingerprint, [*self._sources.values()], suffix=".json")
+
+    def extract(self, status: ScanStatus) -> ScanStatus:
+        """The status with its feature files, which are made where they are missing."""
+        images, files = status.images(self._context.out_dir, self._context.settings.roi), self._files(status)
+        for (name, channel), file in (((e.method, e.channel), f) for e, f in files.items() if not f.exists()):
+            experiment = Experiment(name=f"{name}_{'+'.join(channel)}", method=name, channels=(channel,))
+            write_features(file, images, self._context.method(name), experiment)
+        return status.model_copy(update={"features": {e.key: str(file) for e, file in files.items()}})
+
+    def refuse(self, status: ScanStatus) -> None:
+        """Not in the scan's own status: a scan that is useless to this study's methods may serve another's."""
+        write_json(self._refusal(status), status.model_dump(include={"state", "kind", "reason"}))
+
+    def completed(self, status: ScanStatus) -> ScanStatus | None:
+        """The status as its job would return it, unless something is left to extract."""
+        if all(file.exists() for file in self._files(status).values()):
+            return self.extract(status)
+        return status.model_copy(update=read_json(file)) if (file := self._refusal(status)).exists() else None

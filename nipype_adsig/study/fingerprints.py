@@ -1,0 +1,77 @@
+"""What a scan's preprocessing depends on, as one digest."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from nipype_adsig.dataset.pet_history import smoothing_left
+from nipype_adsig.dataset.run_headers import polarity_label
+from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.dataset.tracers import tracer_of
+from nipype_adsig.files import StrPath, digest, file_digest, read_json, write_json
+from nipype_adsig.study.records import Context, ScanStatus
+from nipype_adsig.study.store import Store
+
+# Raise a modality's number when its preprocessing gives other results, so that stored derivatives are redone.
+PREPROCESSING_VERSIONS = {"T1w": 2, "dwi": 2, "pet": 2}
+# A file changed this recently could change again without its dates moving, on a file system with a coarse clock.
+SETTLED_SECONDS = 2
+_UNREADABLE = "absent"
+
+
+def _content(path: StrPath) -> str:
+    try:
+        return file_digest(path)
+    except OSError:
+        return _UNREADABLE
+
+
+def _contents(paths: Sequence[StrPath], store: Store) -> list[str]:
+    """The files' digests, remembered while no file is touched: unlike the other dates, ctime cannot be set back."""
+    try:
+        stats = [Path(path).stat() for path in paths]
+    except OSError:
+        return [_content(path) for path in paths]
+    stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+    note = store.path("digests", paths, stamps, suffix=".json")
+    with suppress(OSError, ValueError):
+        return read_json(note)
+    settled = all(time.time() - stat.st_ctime > SETTLED_SECONDS for stat in stats)
+    contents = [_content(path) for path in paths]
+    if settled and _UNREADABLE not in contents:
+        write_json(note, contents)
+    return contents
+
+
+def _settings_used(scan: Scan) -> set[str]:
+    """``join_runs`` is not among them: it shows in the runs that the scan has."""
+    used = {"backend"} | {"T1w": {"head_size", "remove_shading"}, "dwi": {"dwi_mask"}}.get(scan.modality, set())
+    used |= {"tensor_fit"} if "dwi" in scan.files else set()
+    if "dwi" in scan.files and "corrected" not in scan.done:
+        used |= {"denoise", "correct_motion", "correct_distortion", "repair_slices"}
+    return used | ({"fwhm", "reference_region"} if "pet" in scan.files else set())
+
+
+def _told_by_names(scan: Scan, fwhm: float) -> list[object]:
+    """What preprocessing reads from the files' names, and not from their contents."""
+    if scan.modality == "pet":
+        return [tracer_of(scan), smoothing_left(scan, fwhm)]
+    return [polarity_label(part) for part in scan.parts] if "dwi" in scan.files else []
+
+
+def scan_fingerprint(context: Context, scan: Scan, t1w: ScanStatus | None) -> str:
+    """Of contents and settings, never of paths or dates."""
+    settings = context.settings
+    paths: list[StrPath] = [path for part in scan.parts for path in (*part.files.values(), *part.sidecars)]
+    content = dict(zip(paths, _contents(paths, context.store), strict=True))
+    return digest(
+        PREPROCESSING_VERSIONS[scan.modality],
+        [{role: content[path] for role, path in part.files.items()} for part in scan.parts],
+        [[content[path] for path in part.sidecars] for part in scan.parts],
+        _told_by_names(scan, settings.fwhm),
+        sorted(scan.done),
+        settings.model_dump(include=_settings_used(scan)),
+        settings.roi_image and _contents([settings.roi_image], context.store)[0],
+        t1w and t1w.fingerprint,
+    )

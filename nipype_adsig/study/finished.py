@@ -1,0 +1,54 @@
+"""Which scans earlier runs have finished, so that only the rest is done."""
+
+from collections.abc import Callable, Sequence
+
+from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.study.features import StoredFeatures
+from nipype_adsig.study.fingerprints import scan_fingerprint
+from nipype_adsig.study.planning.candidates import scans_by_visit
+from nipype_adsig.study.records import Context, Plan, ScanStatus, read_status
+
+
+def helping_scans(plan: Plan) -> dict[str, list[Scan]]:
+    """By a scan's key, the T1 scans of its session, which help to place its regions."""
+    return {
+        scan.key: [t1w for t1w in scans if t1w.modality == "T1w" != scan.modality and not plan.settings.roi_image]
+        for scans in scans_by_visit(plan.scans).values()
+        for scan in scans
+    }
+
+
+def described_scans(plan: Plan) -> set[str]:
+    """The keys of the scans whose features are wanted."""
+    return {key for candidate in plan.candidates for keys in candidate.scans.values() for key in keys}
+
+
+def best_t1w(runs: Sequence[ScanStatus]) -> ScanStatus | None:
+    usable = sorted((run for run in runs if "affine" in run.outputs), key=lambda run: run.scan.key)
+    return max(usable, key=lambda run: run.fit, default=None)
+
+
+def current_status(context: Context, scan: Scan, fingerprint: Callable[[], str]) -> ScanStatus | None:
+    """The stored status, if it still holds. The scan is not read unless there is one."""
+    status = read_status(context.derivatives.scan_file(scan, "status"))
+    if status is None or status.state == "failed" or status.fingerprint != fingerprint():
+        return None
+    whole = all((context.out_dir / path).exists() for path in status.outputs.values())
+    return status.model_copy(update={"scan": scan}) if whole else None
+
+
+def finished_scans(plan: Plan) -> dict[str, ScanStatus]:
+    features, helping, described = StoredFeatures(plan, plan.extractions()), helping_scans(plan), described_scans(plan)
+    finished: dict[str, ScanStatus] = {}
+
+    def look_up(scan: Scan) -> ScanStatus | None:
+        if any(t1w.key not in finished for t1w in helping[scan.key]):
+            return None
+        t1w = best_t1w([finished[t1w.key] for t1w in helping[scan.key]])
+        status = current_status(plan, scan, lambda: scan_fingerprint(plan, scan, t1w))
+        return features.completed(status) if status and status.state == "ok" and scan.key in described else status
+
+    for scan in sorted(plan.scans, key=lambda scan: scan.modality != "T1w"):
+        if status := look_up(scan):
+            finished[scan.key] = status
+    return finished

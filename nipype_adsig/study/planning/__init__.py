@@ -1,0 +1,1 @@
+"""The parts of a plan: who takes part, and in which experiments."""

@@ -1,0 +1,141 @@
+"""From the options to a study's experiments and tasks."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from nipype_adsig.core.target import TASKS, Target
+from nipype_adsig.dataset.columns import available
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.errors import InputError
+from nipype_adsig.methods.base import Experiment, Method
+from nipype_adsig.methods.registry import load_method
+from nipype_adsig.settings import Settings
+from nipype_adsig.study.planning.covariates import resolve_covariates
+
+DEFAULT_METHODS = ["sift-bow", "ensemble"]
+_FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
+
+
+def _maps_for(spec: str, method: Method, settings: Settings, present: Collection[str]) -> list[str]:
+    named = list(dict.fromkeys(spec.partition(":")[2].split("+"))) if ":" in spec else []
+    if not named and (not method.paper_maps or (method.takes_tables and not present)):
+        return []
+    asked = named or (list(method.paper_maps) if method.baseline else list(settings.maps))
+    if missing := [name for name in asked if name not in present]:
+        known = f"the labelled people have {' '.join(m for m in MODALITY_OF_MAP if m in present) or 'none'}"
+        raise InputError(f"{spec} needs the map {missing[0]!r}, but {known}")
+    usual = ([name for name in maps if name in present] for maps in (method.paper_maps, *_FALLBACK_MAPS))
+    if chosen := asked or next(filter(None, usual), [name for name in MODALITY_OF_MAP if name in present]):
+        return chosen
+    raise InputError(f"{spec} needs images, and there are none here")
+
+
+def _anchored(method: Method, settings: Settings) -> Method:
+    """Jobs run in other folders, so the paths among a method's settings are made absolute."""
+    start = settings.config_folder or Path.cwd()
+    paths = {name: start / value.expanduser() for name, value in method if isinstance(value, Path)}
+    for name, path in paths.items():
+        if not path.exists():
+            raise InputError(f"[{method.name}] {name.replace('_', '-')}: {path} does not exist")
+    return method.model_copy(update=paths)
+
+
+def _with_columns(experiments: list[Experiment], columns: Sequence[str]) -> list[Experiment]:
+    """One method's experiments on images again, with the columns added, unless the method does that itself."""
+    if not columns or any(experiment.columns for experiment in experiments):
+        return []
+    return [
+        Experiment.model_validate(
+            dict(plain)
+            | {"name": f"{plain.name}_clinical", "voters": [f"{voter}_clinical" for voter in plain.voters]}
+            | {"columns": columns, "image_only": plain.name}
+        )
+        for plain in experiments
+        if plain.channels
+    ]
+
+
+def design_experiments(
+    settings: Settings, maps_by_visit: Sequence[Collection[str]], cells: pd.DataFrame, external: Sequence[bool] = ()
+) -> tuple[Settings, list[Experiment], list[str]]:
+    """Returns the settings with the covariates and each method's maps and settings spelt out, experiments and notes.
+
+    ``cells`` has a row a visit, and ``external`` says which of them are in an external test set.
+    """
+    present = set().union(*maps_by_visit)
+    own = {name: _anchored(load_method(name, values), settings) for name, values in settings.method_settings.items()}
+    experiments: list[Experiment] = []
+    specs = []
+    for spec in settings.method or DEFAULT_METHODS:
+        name = spec.partition(":")[0]
+        if name == "demographics":
+            continue
+        method = own[name] = (own.get(name) or load_method(name)).resolved(settings)
+        maps = _maps_for(spec, method, settings, present)
+        specs.append(f"{name}:{'+'.join(maps)}" if maps else name)
+        plain = method.experiments(maps, settings)
+        experiments += plain + ([] if method.baseline else _with_columns(plain, settings.columns))
+    if any(experiment.channels and experiment.columns for experiment in experiments) and settings.columns:
+        experiments += own.setdefault("clinical", load_method("clinical")).experiments([], settings)
+    # The volume baseline joins only where it costs the study nobody.
+    needed = {name for experiment in experiments for name in experiment.maps}
+    served = [maps for maps in maps_by_visit if needed <= set(maps)]
+    if served and all("T1w" in maps for maps in served) and not settings.roi_image:
+        experiments += own.setdefault("volume", load_method("volume")).experiments([], settings)
+    if columns := available(cells, ["age", "sex"]):
+        own.setdefault("demographics", load_method("demographics", {"columns": columns}))
+    if "demographics" in own:
+        experiments += own["demographics"].experiments([], settings)
+    elif "demographics" in settings.method:
+        raise InputError("--method demographics needs an age or sex column, and the tables have neither")
+    experiments = list({experiment.name: experiment for experiment in experiments}.values())
+    used = {name: own[name] for name in dict.fromkeys(experiment.method for experiment in experiments)}
+    covariates, notes = resolve_covariates(settings, experiments, cells, external)
+    settings = settings.model_copy(update={"covariates": covariates})
+    notes += [note for method in used.values() if (note := method.prepare(settings))]
+    spelt = {name: m.model_dump(mode="json", by_alias=True, exclude_none=True) for name, m in used.items()}
+    update = {"method": specs or ["demographics"], "method_settings": spelt}
+    return settings.model_copy(update=update), experiments, notes
+
+
+def people_by_diagnosis(visits: Sequence[Visit]) -> Counter[str]:
+    """A person counts once, under the diagnosis of their first visit."""
+    first = {visit.participant_id: visit.diagnosis or "" for visit in reversed(visits)}
+    return Counter(first.values())
+
+
+def _shortfall(task: str, counts: Mapping[str, int], settings: Settings, validated: bool) -> str | None:
+    # Tuning needs two training people of each class, whichever people are held out.
+    in_folds = settings.validation != "site" and settings.folds > 2
+    needed = 2 if not validated else settings.folds if in_folds else 4
+    for name, pool in Target(task).pools.items():
+        size = sum(counts.get(diagnosis, 0) for diagnosis in pool)
+        if size < needed:
+            remedy = f"; use --folds {size}" if size >= 3 and in_folds else ""
+            need = f"{settings.folds} folds need" if settings.validation != "site" else "validation needs"
+            need = need if validated else "training needs"
+            return f"{task}: class {name} has {size} people, and {need} at least {needed}{remedy}"
+    return None
+
+
+def design_tasks(
+    visits: Sequence[Visit], settings: Settings, among: Sequence[str] = TASKS, validated: bool = True
+) -> tuple[list[str], list[str]]:
+    """The tasks that these people allow, and a note on each that is skipped. A task asked for is never skipped."""
+    counts = people_by_diagnosis([visit for visit in visits if not visit.external])
+    if (settings.test_column or settings.test_dataset) and not any(visit.external for visit in visits):
+        raise InputError("nobody in the external test set has both a diagnosis and the data that the study needs")
+    possible = [t for t in among if all(counts[d] for d in Target(t).diagnoses)]
+    shortfalls = {task: _shortfall(task, counts, settings, validated) for task in settings.task or possible}
+    problems = [problem for problem in shortfalls.values() if problem]
+    tasks = [task for task, problem in shortfalls.items() if not problem]
+    if problems and (settings.task or not tasks):
+        raise InputError(problems[0])
+    if not tasks:
+        found = ", ".join(f"{n} {diagnosis}" for diagnosis, n in counts.items()) or "nobody"
+        raise InputError(f"a study needs at least two diagnoses, and the usable people are: {found}")
+    return tasks, [f"Skipped {problem}." for problem in problems]

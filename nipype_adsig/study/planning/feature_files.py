@@ -1,0 +1,131 @@
+"""A cohort of feature files that a lab's own pipeline made. From here on it is studied as any other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from nipype_adsig.dataset.diagnoses import EXCLUDE, map_diagnoses
+from nipype_adsig.dataset.labels import Labelled, read_labels, read_visits
+from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan
+from nipype_adsig.descriptors.profile import content_digest, scan_profile
+from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import file_digest
+from nipype_adsig.settings import Settings
+from nipype_adsig.study.cohort import assemble_cohort
+from nipype_adsig.study.features import ORIGIN, RECIPE, Recipe, read_about, read_arrays
+from nipype_adsig.study.plan import settle_tasks
+from nipype_adsig.study.planning.covariates import resolve_covariates
+from nipype_adsig.study.records import Candidate, Cohort, Extraction, Plan, ScanStatus
+from nipype_adsig.study.words import SHAPED_VOCABULARY, array_digest
+
+
+def origin_of(images: ScanImages) -> ScanStatus:
+    """What a study's job would have recorded of this scan."""
+    maps = {name: str(Path(file).absolute()) for name, file in images.map_files.items()}
+    scan = Scan(participant_id="", modality="", stem="", files=maps)
+    outputs, content = maps | {"regions": str(Path(images.regions_file).absolute())}, content_digest(scan.source)
+    return ScanStatus(scan=scan, outputs=outputs, content=content, fingerprint=content, profile=scan_profile(images))
+
+
+def _status(file: str, number: int, person: str, session: str, extractions: Sequence[Extraction]) -> ScanStatus:
+    features = [array for key, array in read_arrays(file).items() if key.endswith("features")]
+    if not features:
+        raise InputError(f"{file} holds no array named 'features'")
+    scan = Scan(participant_id=person, session_id=session, modality="", stem=str(number), files={"features": file})
+    origin = read_about(file, ORIGIN) or {"content": "".join(map(array_digest, features))}
+    status = ScanStatus.model_validate(origin | {"scan": scan})
+    # The images serve only checks, and a pipeline may have removed them by now.
+    if not all(Path(image).is_file() for image in status.outputs.values()):
+        status.outputs = {}
+    if status.outputs:
+        scan.files = {name: image for name, image in status.outputs.items() if name != "regions"}
+    status.features = {extraction.key: file for extraction in extractions}
+    return status
+
+
+@dataclass
+class FeatureFiles:
+    """A file a scan, with its person and perhaps its session and diagnosis. ``settings.labels`` tells the rest."""
+
+    files: Sequence[str]
+    people: Sequence[str]
+    sessions: Sequence[str]
+    diagnoses: Sequence[str]
+    settings: Settings
+    folder: Path
+
+    def __post_init__(self) -> None:
+        for name, given in (("ids", self.people), ("sessions", self.sessions), ("diagnoses", self.diagnoses)):
+            if (given or name == "ids") and len(given) != len(self.files):
+                raise InputError(f"{len(self.files)} feature files and {len(given)} {name} must pair up")
+        self.recipe, *others = (Recipe(**read_about(file, RECIPE)) for file in self.files)
+        if any(other != self.recipe and other.shape() != self.recipe.shape() for other in others):
+            raise InputError("the feature files were not all extracted with one method and one set of settings")
+        experiment = self.recipe.experiment
+        update = {"method_settings": {experiment.method: self.recipe.settings}, "roi": self.recipe.roi}
+        settings = self.settings.model_copy(update=update | {"sessions": "all"})
+        self.plan = Plan(settings=settings, out_dir=self.folder, source=self.folder, experiments=[experiment])
+        rows = zip(self.files, self.people, self.sessions or [""] * len(self.files), strict=True)
+        extractions = self.plan.extractions()
+        self.statuses = [_status(file, n, who, when, extractions) for n, (file, who, when) in enumerate(rows)]
+
+    def refuse_leak(self) -> None:
+        owners: dict[str, str] = {}
+        for file, person in zip(self.files, self.people, strict=True):
+            arrays = read_arrays(file)
+            if arrays.get(SHAPED_VOCABULARY):
+                raise InputError(
+                    "these histograms come from a vocabulary that was fitted on the same people, so the score would "
+                    "leak: cross-validate the descriptor files, and the vocabulary is fitted inside each fold"
+                )
+            mark = "".join(array_digest(array) for key, array in arrays.items() if key.endswith("features"))
+            if (first := owners.setdefault(mark, person)) != person:
+                raise InputError(f"{first} and {person} have identical features: is it one scan under two ids?")
+
+    def refuse_lacking(self, settings: dict[str, object]) -> None:
+        """``settings`` are those of the method that is to read the files."""
+        method = self.recipe.method
+        if not method.extraction_settings().keys() & settings.keys() <= self.recipe.settings.keys():
+            raise InputError(f"{method.name} now reads more of a scan than these files hold: extract them again")
+
+    def _labelled(self, diagnosed: bool) -> Labelled:
+        scans, settings = [status.scan for status in self.statuses], self.settings
+        if not diagnosed or self.diagnoses:
+            mapping = map_diagnoses(self.diagnoses, settings.label_map, "diagnoses")
+            return Labelled(read_visits(self.folder, scans, settings), column="diagnosis", mapping=mapping)
+        if not settings.labels:
+            raise InputError("give diagnoses, or a table_file that holds them")
+        return read_labels(self.folder, scans, settings, settings.labels)
+
+    def list_candidates(self, diagnosed: bool) -> Labelled:
+        """Give the plan a candidate a file, in the files' order."""
+        labelled = self._labelled(diagnosed)
+        visits = {(visit.participant_id, visit.session_id): visit for visit in labelled.visits}
+        modalities = {MODALITY_OF_MAP[name] for name in self.recipe.experiment.maps} or {"features"}
+        for number, scan in enumerate(status.scan for status in self.statuses):
+            fields = dict(visits[scan.participant_id, scan.session_id])
+            fields |= {"diagnosis": labelled.mapping[self.diagnoses[number]]} if self.diagnoses else {}
+            if not diagnosed or fields["diagnosis"] not in (None, EXCLUDE):
+                self.plan.candidates.append(Candidate(**fields, scans={name: [scan.key] for name in modalities}))
+        return labelled
+
+    def _shared_regions(self) -> Path | None:
+        """One label image that served all the scans travels with the model, as that of ``--roi-image`` does."""
+        files = {status.outputs.get("regions", "") for status in self.statuses}
+        return Path(min(files)) if all(files) and len(set(map(file_digest, files))) == 1 else None
+
+    def cohort(self, validated: bool = True) -> Cohort:
+        """A model that is not ``validated`` needs only the two people of each class that tuning does."""
+        plan, labelled, method = self.plan, self.list_candidates(diagnosed=True), self.recipe.method
+        self.refuse_lacking(method.model_dump())
+        cells = pd.DataFrame([candidate.cells for candidate in plan.candidates])
+        covariates, _ = resolve_covariates(self.settings, plan.experiments, cells)
+        settings = plan.settings.model_copy(update={"covariates": covariates, "roi_image": self._shared_regions()})
+        own = {method.name: method.resolved(settings).model_dump(mode="json", exclude_none=True)}
+        plan.settings = settings.model_copy(update={"method_settings": own})
+        plan.validated = validated
+        settle_tasks(plan, labelled)
+        return assemble_cohort(plan, self.statuses)

@@ -1,0 +1,49 @@
+"""Refusing, before any work, a choice of folders in which a run would harm an input or someone else's file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nipype_adsig.dataset.derivatives import check_outside
+from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.dataset.written import STUDY_FILE, STUDY_TABLES
+from nipype_adsig.study.records import Plan
+from nipype_adsig.study.store import SHELVES
+
+WORK_FOLDERS = ("runs", "logs", "scratch", "previous", *SHELVES)
+
+
+def _datasets(plan: Plan) -> list[Path]:
+    return [path for path in (plan.source, plan.settings.test_dataset, *plan.settings.derivatives) if path]
+
+
+def check_folders(plan: Plan) -> None:
+    """Links are followed, so a folder is judged by where it really lies."""
+    out, settings = plan.derivatives, plan.settings
+    for dataset in filter(Path.is_dir, _datasets(plan)):
+        for folder in (out.root, out.group, out.group / "models", out.group / "explanations"):
+            check_outside(folder, dataset, "OUT_DIR")
+        for folder in (plan.work_dir, *(plan.work_dir / name for name in WORK_FOLDERS)):
+            check_outside(folder, dataset, "--work-dir")
+    out.check_ours()
+    for file in filter(None, (settings.exclude, settings.labels, settings.test_labels, settings.roi_image)):
+        out.check_not_input(file)
+
+
+def check_scan_folders(plan: Plan, scans: Iterable[Scan]) -> None:
+    """A person's output folder may be a link, or the very place where another tool's results lie."""
+    out = plan.derivatives
+    folders = {out.scan_file(scan, role).parent for scan in scans for role in ("regions", "figure", "status")}
+    for dataset in _datasets(plan):
+        for folder in sorted(folders):
+            check_outside(folder, dataset, "the output folder")
+
+
+def check_results_fit(plan: Plan) -> None:
+    """A file that is in the way of a result is named now, and not after hours of work."""
+    out = plan.derivatives
+    top = [out.root / "quality.tsv", out.root / "exclusions.tsv", out.report if plan.experiments else out.overview]
+    out.top_ledger(plan.settings.overwrite).refuse_foreign(top)
+    if plan.experiments:
+        names = [STUDY_FILE, *(f"{name}.tsv" for name in STUDY_TABLES)]
+        names += [f"models/{experiment.name}_{task}.adsig" for experiment in plan.experiments for task in plan.tasks]
+        out.study_ledger(plan.settings.overwrite).refuse_foreign(out.group / name for name in names)

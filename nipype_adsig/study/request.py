@@ -1,0 +1,28 @@
+"""What was asked for, before anything is read: the one way from the command, Python or a node to a plan."""
+
+from pathlib import Path
+from typing import Literal
+
+from nipype_adsig.files import write_text
+from nipype_adsig.study.plan import plan_preprocessing, plan_study
+from nipype_adsig.study.planning.table import plan_table
+from nipype_adsig.study.prediction import plan_prediction
+from nipype_adsig.study.records import Context, Plan
+
+
+class Request(Context):
+    """``source`` is a dataset or a table; ``table_text`` stands in for a table that is in no file."""
+
+    work: Literal["participant", "group", "table", "predict"]
+    source: Path = Path()
+    table_text: str | None = None
+    model_file: Path | None = None
+
+    def plan(self) -> Plan:
+        source = self.source
+        if self.table_text is not None:
+            source = Path(write_text(self.store.path("tables", self.table_text) / "table.tsv", self.table_text))
+        if self.model_file:
+            return plan_prediction(self.model_file, source, self.out_dir, self.settings)
+        planner = {"participant": plan_preprocessing, "group": plan_study, "table": plan_table}[self.work]
+        return planner(source, self.out_dir, self.settings)

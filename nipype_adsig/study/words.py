@@ -1,0 +1,38 @@
+"""A vocabulary and its histograms as files, for labs that want the words themselves."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.files import StrPath
+from nipype_adsig.learning.vocabulary import BagOfWords, signature
+from nipype_adsig.study.features import read_arrays
+
+SHAPED_VOCABULARY = "shaped_vocabulary"
+
+
+def _descriptors(path: StrPath) -> np.ndarray:
+    found = [array for key, array in read_arrays(path).items() if key.endswith(":features") and array.ndim == 2]
+    if len(found) != 1:
+        raise InputError(f"{path} does not hold one set of descriptors, as ExtractDescriptors writes")
+    return found[0]
+
+
+def array_digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()
+
+
+def fit_vocabulary(files: Sequence[StrPath], n_words: int, seed: int) -> dict[str, np.ndarray]:
+    scans = [_descriptors(file) for file in files]
+    words = BagOfWords(n_words, random_state=seed).fit(scans).words_
+    return {"words": words, "fitted_on": np.array([array_digest(scan) for scan in scans])}
+
+
+def encode_words(file: StrPath, vocabulary_file: StrPath) -> dict[str, np.ndarray]:
+    descriptors, vocabulary = _descriptors(file), read_arrays(vocabulary_file)
+    if descriptors.shape[1] != vocabulary["words"].shape[1]:
+        raise InputError(f"{file} and {vocabulary_file} are of different descriptors or numbers of maps")
+    shaped = np.array(array_digest(descriptors) in vocabulary["fitted_on"])
+    return {"features": signature(descriptors, vocabulary["words"]), SHAPED_VOCABULARY: shaped}

@@ -1,0 +1,1 @@
+"""The jobs of a study's graph. They may change in any release."""

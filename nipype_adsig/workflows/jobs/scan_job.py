@@ -1,0 +1,165 @@
+"""One scan's job: preprocess it unless that is done, extract its features, and always leave a status."""
+
+import os
+import tempfile
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from nipype_adsig.dataset import written
+from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.descriptors.profile import content_digest, scan_profile
+from nipype_adsig.errors import InputError, JobError, UnusableScanError, is_disk_full, last_line
+from nipype_adsig.files import StrPath, digest, read_json, write_text
+from nipype_adsig.locks import locked
+from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
+from nipype_adsig.report.outlines import draw_excluded, draw_outlines
+from nipype_adsig.study.copies import stored_sample
+from nipype_adsig.study.features import StoredFeatures
+from nipype_adsig.study.fingerprints import scan_fingerprint
+from nipype_adsig.study.finished import best_t1w, current_status, described_scans, helping_scans
+from nipype_adsig.study.planning.candidates import scans_by_visit
+from nipype_adsig.study.records import Context, Extraction, Plan, ScanStatus, read_status
+from nipype_adsig.workflows.jobs.in_process import run_in_process
+from nipype_adsig.workflows.scan import COLLECTOR, init_scan_wf
+
+
+class ScanWork(Context):
+    scan: Scan
+    extractions: list[Extraction]
+
+
+def _crash_file(context: Context, scan: Scan) -> Path:
+    return context.derivatives.scan_file(scan, "status").with_name(f"{scan.key}_crash.txt")
+
+
+def _ledger(context: Context, scan: Scan) -> Ledger:
+    return context.derivatives.scan_ledger(scan, context.settings.overwrite)
+
+
+def _withdraw(context: Context, scan: Scan) -> None:
+    """The status goes first, so that nothing vouches for the old files if this job is killed."""
+    file, ledger = context.derivatives.scan_file(scan, "status"), _ledger(context, scan)
+    if old := read_status(file):
+        ledger.refuse_foreign(written.scan_files(context.out_dir, ledger.root, file))
+        ledger.install({})  # Where only the status says what is ours, the ledger takes that over.
+        # Replaced and not removed, since a run beside this one may be about to read it.
+        ScanStatus(scan=old.scan, state="failed", reason="its job has not finished").write(file)
+    ledger.withdraw(ledger.files())
+
+
+def _scratch_folder(context: Context, scan: Scan) -> Path:
+    """A new one, in place of any that a killed or failed job left."""
+    parent, prefix = context.work_dir / "scratch", f"{scan.key}-{digest(context.out_dir)[:8]}-"
+    remove_scratch(parent.glob(f"{prefix}*"))
+    return make_scratch(parent, prefix)
+
+
+def _install(context: Context, status: ScanStatus, made: Mapping[str, StrPath]) -> None:
+    targets = {role: context.derivatives.scan_file(status.scan, role) for role in made}
+    _ledger(context, status.scan).install({targets[role]: Path(path) for role, path in made.items()})
+    status.outputs |= {role: target.relative_to(context.out_dir).as_posix() for role, target in targets.items()}
+
+
+def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, folder: Path) -> None:
+    scan, start = status.scan, time.monotonic()
+    helping = {role: str(context.out_dir / path) for role, path in t1w.outputs.items()} if t1w else {}
+    for path in scan.files.values():
+        if not Path(path).is_file():
+            raise UnusableScanError(
+                "unreadable", f"{Path(path).name} is a link to content that is not here (datalad get?)"
+            )
+    workflow, roles = init_scan_wf(scan, context.settings, helping)
+    made = dict(zip(roles, run_in_process(workflow, folder, folder)[COLLECTOR].result.outputs.out, strict=True))
+    status.quality = read_json(made.pop("quality"))
+    status.measures = read_json(made.pop("measures")) if "measures" in made else {}
+    _install(context, status, made)
+    images = status.images(context.out_dir, ["hippocampus", "amygdala"])
+    figure = folder / context.derivatives.scan_file(scan, "figure").name
+    draw_outlines(images, figure)
+    _install(context, status, {"figure": figure})
+    status.profile, status.content = scan_profile(images), content_digest(scan.source)
+    status.seconds = time.monotonic() - start
+
+
+def _require_room(folder: Path) -> None:
+    """Some libraries cut a file short on a full disk without a word, and the scan would get the blame."""
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(os.urandom(2**20))
+        probe.flush()
+        os.fsync(probe.fileno())
+
+
+def _stopped(context: Context, status: ScanStatus, error: Exception) -> ScanStatus:
+    if is_disk_full(error) or isinstance(error, ForeignFileError):
+        raise error
+    _require_room(context.work_dir)
+    if isinstance(error, UnusableScanError | InputError):
+        kind = error.kind if isinstance(error, UnusableScanError) else "unreadable"
+        return status.model_copy(update={"state": "excluded", "kind": kind, "reason": str(error)})
+    log = write_text(_crash_file(context, status.scan), "".join(traceback.format_exception(error)))
+    return status.model_copy(update={"state": "failed", "reason": f"{last_line(error)} (see {log})"})
+
+
+def _keep_evidence(context: Context, status: ScanStatus, error: UnusableScanError, folder: Path) -> None:
+    """An excluded scan keeps its measures and a picture, so that the user can judge the exclusion."""
+    status.quality = status.quality | error.quality
+    figure = folder / context.derivatives.scan_file(status.scan, "figure").name
+    if draw_excluded(status.scan.source, error.images, figure):
+        _install(context, status, {"figure": figure})
+
+
+def _redo(context: Context, scan: Scan, t1w: ScanStatus | None) -> ScanStatus:
+    _withdraw(context, scan)
+    status = ScanStatus(scan=scan, fingerprint=scan_fingerprint(context, scan, t1w))
+    folder = _scratch_folder(context, scan)
+    try:
+        _preprocess(context, status, t1w, folder)
+        if scan_fingerprint(context, scan, t1w) != status.fingerprint:
+            raise JobError("it changed while it was being read")
+    except Exception as error:
+        _ledger(context, scan).withdraw(context.out_dir / path for path in status.outputs.values())
+        status = _stopped(context, status.model_copy(update={"outputs": {}}), error)
+        if isinstance(error, UnusableScanError):
+            _keep_evidence(context, status, error, folder)
+    finally:
+        remove_scratch([] if status.state == "failed" else [folder])  # A crash is looked into there.
+    status.write(context.derivatives.scan_file(scan, "status"))
+    return status
+
+
+def run_scan(
+    context: Context, scan: Scan, extractions: Sequence[Extraction], t1w_runs: Sequence[ScanStatus]
+) -> ScanStatus:
+    """``t1w_runs`` are the statuses of the session's T1 scans, the best of which helps to place the regions."""
+    if any(run.state == "failed" for run in t1w_runs):
+        return ScanStatus(scan=scan, state="failed", reason="the session's T1 scan failed")
+    t1w, file = best_t1w(t1w_runs), context.derivatives.scan_file(scan, "status")
+    with locked(file):
+        _crash_file(context, scan).unlink(missing_ok=True)
+        remove_partial_files(file.parent, file.name)
+        status = current_status(context, scan, lambda: scan_fingerprint(context, scan, t1w)) or _redo(
+            context, scan, t1w
+        )
+        if status.state == "ok" and extractions:
+            features = StoredFeatures(context, extractions)
+            try:
+                stored_sample(context, status)  # Here, side by side, and not one by one when the cohort is chosen.
+                status = features.extract(status)
+            except Exception as error:
+                status = _stopped(context, status, error)
+            if status.state == "excluded":
+                features.refuse(status)
+    return status
+
+
+def run_share(plan: Plan, share: int, shares: int) -> list[ScanStatus]:
+    """The scans of every so many visits, a visit's T1 scans first."""
+    extractions, described, helping = plan.extractions(), described_scans(plan), helping_scans(plan)
+    scans = [scan for own in list(scans_by_visit(plan.scans).values())[share::shares] for scan in own]
+    done: dict[str, ScanStatus] = {}
+    for scan in sorted(scans, key=lambda scan: scan.modality != "T1w"):
+        t1w_runs = [done[t1w.key] for t1w in helping[scan.key]]
+        done[scan.key] = run_scan(plan, scan, extractions if scan.key in described else [], t1w_runs)
+    return list(done.values())
