@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from nipype_adsig.dataset.diffusion_runs import tensor_inputs, with_joined_runs
 from nipype_adsig.dataset.scans import Companions, scan_of
-from nipype_adsig.imaging.diffusion.encoding import DIRECTIONS, read_encoding
+from nipype_adsig.imaging.diffusion.encoding import DIRECTIONS, Encoding, read_encoding
 from nipype_adsig.imaging.diffusion.gradients import Gradients, read_gradients, to_world
 from nipype_adsig.imaging.diffusion.joining import Run, join_and_correct
 from nipype_adsig.imaging.diffusion.susceptibility import View, field_from_fieldmaps, undistorted
@@ -253,6 +253,19 @@ def test_a_run_without_b0_is_levelled_by_its_shell(scanner):
     scanner.run("run-2_dwi", "j-", bvecs=SIX[3:], b0s=0, gain=1.4, readout=0.0)
     series, bvals, quality = corrected(scanner)
     assert len(bvals) == 7 and worst(series, bvals) < CLOSE and "flags" not in quality
+
+
+@pytest.mark.parametrize("change", [np.eye(3), np.diag([-1, -1, 1]), np.eye(3)[[1, 0, 2]]])
+def test_a_table_with_other_axes_is_turned_to_the_first_runs(change):
+    fibres = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(*GRID.shape, 3)), 2, axes=(0, 1, 2))
+    fibres /= np.linalg.norm(fibres, axis=3, keepdims=True)
+    table = Gradients(np.r_[0.0, [1000] * 6], np.vstack([np.zeros(3), SIX]))
+    series = truth()["b0"][..., None] * np.exp(-table.bvals * (0.5e-3 + 1e-3 * (fibres @ table.bvecs.T) ** 2))
+    tables = [table, table._replace(bvecs=table.bvecs @ change)]
+    runs = [Run(stored(series), each, truth()["brain"], Encoding(np.array([0, 1.0, 0]))) for each in tables]
+    _, gradients, quality = join_and_correct(runs, correct_motion=False)
+    assert np.abs(np.sum(gradients.bvecs[8:] * SIX, axis=1)).min() > 0.999
+    assert ("flags" in quality) != np.array_equal(change, np.eye(3))
 
 
 def test_motion_and_distortion_that_cancel_leave_the_volume_sharp(scanner):

@@ -28,6 +28,7 @@ from nipype_adsig.imaging.diffusion.susceptibility import (
     reversed_field,
     undistorted,
 )
+from nipype_adsig.imaging.diffusion.table_axes import Located, agreeing_bvecs
 from nipype_adsig.imaging.diffusion.unwarping import Distortion, covered, points_around, unwarp
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
@@ -120,9 +121,17 @@ def _volumes_to_fit(runs: Sequence[Run]) -> list[np.ndarray]:
     return np.split(used, np.cumsum([run.series.shape[3] for run in runs])[:-1])
 
 
-def _is_same_head(first: Part, part: Part, points: np.ndarray) -> bool:
+def _rough_place(first: Part, part: Part, points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The head's movement to a further run, distorted as both still are, and how alike they then look."""
     own, wanted = (smooth(each.view(part.lacks_b0).image, 4.0) for each in (part, first))
-    return locate(Echo(own, np.zeros(3)), None, wanted, points)[1] >= _LEAST_LIKENESS
+    return locate(Echo(own, np.zeros(3)), None, wanted, points)
+
+
+def _match_axes(first: Part, part: Part, movement: np.ndarray, flags: list[str]) -> None:
+    known, own = Located(*first.run[:2], first.motion), Located(*part.run[:2], part.motion @ movement)
+    if (bvecs := agreeing_bvecs(known, own, first.run.mask)) is not None:
+        part.run = part.run._replace(gradients=part.run.gradients._replace(bvecs=bvecs))
+        flags.append(f"the b-vectors of {part.run.name} were turned to the axes of those of {first.run.name}")
 
 
 def _find_field(
@@ -237,12 +246,15 @@ def settle_runs(
     runs.clear()
     first = parts[0].run
     mask, points = Grid.of(first.series).image(first.mask), points_around(Grid.of(first.series), first.mask)
-    strangers = [part for part in parts[1:] if not _is_same_head(parts[0], part, points)]
+    places = {part: _rough_place(parts[0], part, points) for part in parts[1:]}
+    strangers = [part for part, (_, likeness) in places.items() if likeness < _LEAST_LIKENESS]
     parts = _without(parts, strangers, "does not show the same brain as", flags)
     field = _find_field(parts, fieldmaps, mask, correct_distortion, flags)
     if field is None:
         unlike = [part for part in parts if part.reverse or crossed(first.encoding, part.run.encoding)]
         parts = _without(parts, unlike, "is not corrected, and distorted in another way than", flags)
+    for part in parts[1:]:
+        _match_axes(parts[0], part, places[part][0], flags)
     if not is_whole(_joint([part.run.gradients for part in parts])):
         raise UnusableScanError("gradients", "; ".join([f"{first.name} has too few directions for a tensor", *flags]))
     found: Findings = {"runs": len(parts), "distortion_correction": field.source if field else NOT_CORRECTED}
