@@ -60,7 +60,7 @@ class ScanStatus(Record):
     content: str = ""
     seconds: float = 0
     outputs: dict[str, str] = {}
-    quality: dict[str, float | str | None] = {}
+    quality: dict[str, int | float | str | None] = {}
     measures: dict[str, float | None] = {}
     profile: dict[str, float] = {}
     features: dict[str, str] = {}
