@@ -17,7 +17,7 @@ from nipype_adsig.dataset.run_headers import (
     session_folder,
 )
 from nipype_adsig.dataset.scans import Companions, Scan
-from nipype_adsig.imaging.diffusion.encoding import crossed, opposite, positive_number
+from nipype_adsig.imaging.diffusion.geometry.encoding import crossed, opposite, positive_number
 from nipype_adsig.settings import Settings
 
 Group = list[RunHeader]

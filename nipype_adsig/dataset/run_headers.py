@@ -13,7 +13,7 @@ from nibabel.affines import voxel_sizes
 from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.scans import Scan, parse_name
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.diffusion.encoding import TOWARDS, Encoding, completed, opposite, read_encoding
+from nipype_adsig.imaging.diffusion.geometry.encoding import TOWARDS, Encoding, completed, opposite, read_encoding
 from nipype_adsig.imaging.diffusion.gradients import SHELL_WIDTH, Gradients, is_whole, read_gradients, tensor_volumes
 from nipype_adsig.imaging.grids import Grid
 

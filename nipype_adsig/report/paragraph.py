@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nipype_adsig import __version__
-from nipype_adsig.imaging.diffusion.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY
+from nipype_adsig.imaging.diffusion.geometry.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY
 from nipype_adsig.learning.comparison import SMALL_CLASS
 from nipype_adsig.study.records import Cohort
 

@@ -11,10 +11,10 @@ from scipy import ndimage
 
 from nipype_adsig.dataset.diffusion_runs import tensor_inputs, with_joined_runs
 from nipype_adsig.dataset.scans import Companions, scan_of
-from nipype_adsig.imaging.diffusion.encoding import DIRECTIONS, Encoding, read_encoding
+from nipype_adsig.imaging.diffusion.geometry.encoding import DIRECTIONS, Encoding, read_encoding
+from nipype_adsig.imaging.diffusion.geometry.joining import Run, join_and_correct
+from nipype_adsig.imaging.diffusion.geometry.susceptibility import View, field_from_fieldmaps, undistorted
 from nipype_adsig.imaging.diffusion.gradients import Gradients, read_gradients, to_world
-from nipype_adsig.imaging.diffusion.joining import Run, join_and_correct
-from nipype_adsig.imaging.diffusion.susceptibility import View, field_from_fieldmaps, undistorted
 from nipype_adsig.imaging.grids import Grid, resample, shrink, to_ras, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.templates import load_brain_mask, load_template

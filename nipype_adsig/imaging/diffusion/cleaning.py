@@ -12,10 +12,10 @@ from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.diffusion.denoise import denoise_volumes
 from nipype_adsig.imaging.diffusion.directions import DOUBTFUL_MISFIT, WRONG_MISFIT, judge_directions
 from nipype_adsig.imaging.diffusion.dropouts import Dropouts, find_dropouts, replace_dropouts
-from nipype_adsig.imaging.diffusion.encoding import read_encoding
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.geometry.encoding import read_encoding
+from nipype_adsig.imaging.diffusion.geometry.joining import Run
 from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, read_gradients, read_vectors, to_world
-from nipype_adsig.imaging.diffusion.joining import Run
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.motion import estimate_motion
 from nipype_adsig.imaging.diffusion.series_quality import ghost_ratio, judge, signal_to_noise, worst_of

@@ -10,8 +10,8 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.diffusion.cleaning import Steps, clean_runs, read_run
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
+from nipype_adsig.imaging.diffusion.geometry.joining import join_and_correct
 from nipype_adsig.imaging.diffusion.gradients import Gradients
-from nipype_adsig.imaging.diffusion.joining import join_and_correct
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.series_quality import judge
 from nipype_adsig.imaging.diffusion.tensor_fit import fit_voxels

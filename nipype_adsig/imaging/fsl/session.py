@@ -10,14 +10,14 @@ from typing import NamedTuple
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.imaging.diffusion.fieldmaps import Fieldmap
 from nipype_adsig.imaging.diffusion.findings import Findings
+from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap
+from nipype_adsig.imaging.diffusion.geometry.joining import Part, Run, align, resampled, settle_runs
+from nipype_adsig.imaging.diffusion.geometry.polarities import Echo
+from nipype_adsig.imaging.diffusion.geometry.susceptibility import Field, locate, undistorted
+from nipype_adsig.imaging.diffusion.geometry.unwarping import points_around
 from nipype_adsig.imaging.diffusion.gradients import Gradients, tensor_volumes
-from nipype_adsig.imaging.diffusion.joining import Part, Run, align, resampled, settle_runs
 from nipype_adsig.imaging.diffusion.motion import motion_measures
-from nipype_adsig.imaging.diffusion.polarities import Echo
-from nipype_adsig.imaging.diffusion.susceptibility import Field, locate, undistorted
-from nipype_adsig.imaging.diffusion.unwarping import points_around
 from nipype_adsig.imaging.fsl.space import along_axes, to_fsl
 from nipype_adsig.imaging.grids import Grid, resample, values
 

@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import intensity_bins, register_points
-from nipype_adsig.imaging.diffusion.encoding import (
+from nipype_adsig.imaging.diffusion.geometry.encoding import (
     FIELD_MAP,
     OPPOSITE_POLARITY,
     Encoding,
@@ -19,13 +19,13 @@ from nipype_adsig.imaging.diffusion.encoding import (
     opposite,
     read_encoding,
 )
-from nipype_adsig.imaging.diffusion.fieldmaps import Fieldmap, fieldmap_name, read_b0, read_field
-from nipype_adsig.imaging.diffusion.polarities import COARSE, FINE, Echo, Match, match_polarities
-from nipype_adsig.imaging.diffusion.unwarping import Distortion, covered, points_around, unwarp
+from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap, fieldmap_name, read_b0, read_field
+from nipype_adsig.imaging.diffusion.geometry.polarities import COARSE, FINE, Echo, Match, match_polarities
+from nipype_adsig.imaging.diffusion.geometry.unwarping import Distortion, covered, points_around, unwarp
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
-# Two images count as opposite if a field of this size removes this much of their difference. docs/distortion.md
-# gives what pairs of either kind come to. Less will do where the sidecars say so too.
+# Two images count as opposite if a field of this size removes this much of their difference.
+# Less will do where the sidecars say so too.
 _CERTAIN_MM, _CERTAIN_SHARE = 1.5, 0.6
 _EXPECTED_MM, _EXPECTED_SHARE = 0.3, 0.2
 # Slabs at an angle to each other are distorted differently even with one polarity.

@@ -13,9 +13,9 @@ from skimage.restoration import unwrap_phase
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import register_points
-from nipype_adsig.imaging.diffusion.encoding import positive_number
+from nipype_adsig.imaging.diffusion.geometry.encoding import positive_number
+from nipype_adsig.imaging.diffusion.geometry.unwarping import points_around
 from nipype_adsig.imaging.diffusion.gradients import read_gradients
-from nipype_adsig.imaging.diffusion.unwarping import points_around
 from nipype_adsig.imaging.grids import Grid, largest_component, resample, sample, smooth, values
 from nipype_adsig.imaging.images import load_image, read_header
 

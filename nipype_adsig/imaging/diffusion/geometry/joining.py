@@ -11,13 +11,11 @@ from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import register_points
-from nipype_adsig.imaging.diffusion.encoding import NOT_CORRECTED, Encoding, crossed, opposite
-from nipype_adsig.imaging.diffusion.fieldmaps import Fieldmap
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
-from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, tensor_volumes
-from nipype_adsig.imaging.diffusion.motion import estimate_motion, motion_measures, rotate_bvecs, undo_motion
-from nipype_adsig.imaging.diffusion.polarities import Echo
-from nipype_adsig.imaging.diffusion.susceptibility import (
+from nipype_adsig.imaging.diffusion.geometry.encoding import NOT_CORRECTED, Encoding, crossed, opposite
+from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap
+from nipype_adsig.imaging.diffusion.geometry.polarities import Echo
+from nipype_adsig.imaging.diffusion.geometry.susceptibility import (
     Field,
     View,
     displacement_mm,
@@ -28,8 +26,10 @@ from nipype_adsig.imaging.diffusion.susceptibility import (
     reversed_field,
     undistorted,
 )
-from nipype_adsig.imaging.diffusion.table_axes import Located, agreeing_bvecs
-from nipype_adsig.imaging.diffusion.unwarping import Distortion, covered, points_around, unwarp
+from nipype_adsig.imaging.diffusion.geometry.table_axes import Located, agreeing_bvecs
+from nipype_adsig.imaging.diffusion.geometry.unwarping import Distortion, covered, points_around, unwarp
+from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, tensor_volumes
+from nipype_adsig.imaging.diffusion.motion import estimate_motion, motion_measures, rotate_bvecs, undo_motion
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
 # The correlation below which an aligned run cannot be of the same head.

@@ -14,8 +14,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.imaging.affine import register_points
-from nipype_adsig.imaging.diffusion.line_solver import Linearised, gauss_newton_step, roughness
-from nipype_adsig.imaging.diffusion.unwarping import covered, points_around, source_voxels
+from nipype_adsig.imaging.diffusion.geometry.line_solver import Linearised, gauss_newton_step, roughness
+from nipype_adsig.imaging.diffusion.geometry.unwarping import covered, points_around, source_voxels
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
 
 

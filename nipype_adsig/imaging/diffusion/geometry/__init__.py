@@ -1,0 +1,1 @@
+"""Joining a session's runs, and undoing their susceptibility distortion."""
