@@ -142,7 +142,7 @@ class CropTemporalLobes(Interface):
     def _compute(self, folder: Path) -> dict[str, Any]:
         import numpy as np
 
-        from nipype_adsig.imaging import fsl_registration as registration
+        from nipype_adsig.imaging.fsl import registration
         from nipype_adsig.imaging.fsl.space import from_flirt, to_fsl
         from nipype_adsig.imaging.grids import Grid
         from nipype_adsig.imaging.images import load_image, save_image
