@@ -7,11 +7,14 @@ from nipype_adsig.interfaces.anat import PreprocessT1w
 from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 
 
-def init_t1w_wf(name: str = "t1w_wf", head_size: str = "skull", remove_shading: bool = True) -> Workflow:
+def init_t1w_wf(
+    name: str = "t1w_wf", head_size: str = "skull", remove_shading: bool = True, correct_bias: bool = True
+) -> Workflow:
     """Find and measure the hippocampus and amygdala in one T1-weighted scan.
 
     ``head_size`` is ``skull``, which falls back on the brain in a stripped scan, or ``brain``.
     Without ``remove_shading`` every bias field is left to N4, which hardly touches a strong one.
+    Turn ``correct_bias`` off for a scan that another tool has corrected.
 
     Inputs
     ------
@@ -30,7 +33,11 @@ def init_t1w_wf(name: str = "t1w_wf", head_size: str = "skull", remove_shading: 
         JSON of regional volumes and the head size.
     """
     found = ["t1w_file", "mask_file", "regions_file", "affine_file", "quality_file"]
-    preprocess = Node(PreprocessT1w(head_size=head_size, remove_shading=remove_shading), name="preprocess", mem_gb=1)
+    preprocess = Node(
+        PreprocessT1w(head_size=head_size, remove_shading=remove_shading, correct_bias=correct_bias),
+        name="preprocess",
+        mem_gb=1,
+    )
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
     inputnode = Node(IdentityInterface(["t1w_file"]), name="inputnode")

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nipype.pipeline.engine import Workflow
+from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.interfaces.base import Interface
+from nipype_adsig.interfaces.fsl_support.pet import AverageFramesByFlirt
 from nipype_adsig.interfaces.fsl_support.staging import require_plain_path
+from nipype_adsig.interfaces.pet import AverageFrames, RegisterPet
 from nipype_adsig.study.records import Credits, Plan
 from nipype_adsig.workflows import anat, dwi, fsl
+from nipype_adsig.workflows.fsl.pet import init_pet_registration_wf
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Backend:
     t1w_wf: Callable[..., Workflow]
     tensor_wf: Callable[..., Workflow]
     dwi_regions_wf: Callable[..., Workflow]
+    pet_average: type[Interface]
+    pet_registration: Callable[[str | None, bool], Node | Workflow]
     require: Callable[[Path], dict[str, str]]
     credits: Credits
     slowdown: float = 1
@@ -34,6 +40,8 @@ BACKENDS = {
         anat.init_t1w_wf,
         dwi.init_tensor_wf,
         dwi.init_dwi_regions_wf,
+        AverageFrames,
+        lambda reference, use_t1w: Node(RegisterPet(reference_region=reference), "place", mem_gb=1),
         lambda work_dir: {},
         Credits(
             title="builtin",
@@ -47,6 +55,8 @@ BACKENDS = {
         fsl.init_t1w_wf,
         fsl.init_tensor_wf,
         fsl.init_dwi_regions_wf,
+        AverageFramesByFlirt,
+        init_pet_registration_wf,
         _require_fsl,
         Credits(title="FSL {FSL}", tensor=_BY_FSL, distortion="with TOPUP [@topup]", registration=_BY_FSL, pet=_BY_FSL),
         slowdown=8,

@@ -1,5 +1,7 @@
 """Built-in preprocessing of a diffusion scan."""
 
+from typing import Any
+
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
@@ -18,6 +20,7 @@ def init_tensor_wf(
     correct_motion: bool = True,
     fit: str = "WLS",
     name: str = "tensor_wf",
+    metadata: dict[str, Any] | None = None,
     *,
     correct_distortion: bool = True,
     repair_slices: bool = True,
@@ -30,7 +33,7 @@ def init_tensor_wf(
     dwi_file, bval_file, bvec_file
         The scan and its gradients, as in BIDS.
     metadata
-        Optional: the sidecar as a dict.
+        Optional: the sidecar as a dict; by default the parameter of that name.
     further_runs
         Optional: runs to join to the scan, each a dict of the four fields above.
     fieldmaps
@@ -46,6 +49,8 @@ def init_tensor_wf(
     steps = {"correct_distortion": correct_distortion, "repair_slices": repair_slices, "dwi_mask": dwi_mask}
     tensor = Node(FitTensor(denoise=denoise, correct_motion=correct_motion, fit=fit, **steps), name="fit", mem_gb=3)
     inputnode = Node(IdentityInterface([*RAW_FIELDS, *SESSION_FIELDS]), name="inputnode")
+    if metadata:
+        inputnode.inputs.metadata = metadata
     outputnode = Node(IdentityInterface([*MAP_FIELDS, "quality_file"]), name="outputnode")
 
     workflow = Workflow(name)
@@ -97,6 +102,7 @@ def init_dwi_wf(
     correct_motion: bool = True,
     fit: str = "WLS",
     name: str = "dwi_wf",
+    metadata: dict[str, Any] | None = None,
     *,
     correct_distortion: bool = True,
     repair_slices: bool = True,
@@ -130,6 +136,8 @@ def init_dwi_wf(
     name_maps = Node(NameMaps(), name="name_maps", run_without_submitting=True)
     measure = Node(MeasureRegions(), name="measure")
     inputnode = Node(IdentityInterface([*RAW_FIELDS, *SESSION_FIELDS, *T1W_FIELDS]), name="inputnode")
+    if metadata:
+        inputnode.inputs.metadata = metadata
     outputnode = Node(IdentityInterface([*MAP_FIELDS, *PLACEMENT_FIELDS, "measures_file"]), name="outputnode")
 
     workflow = Workflow(name)

@@ -5,10 +5,9 @@ from typing import Any
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.interfaces.fsl_support.pet import AverageFramesByFlirt
-from nipype_adsig.interfaces.pet import AverageFrames, CheckRegisteredPet, ComputeSuvr, RegisterPet
+from nipype_adsig.interfaces.pet import CheckRegisteredPet, ComputeSuvr
+from nipype_adsig.workflows.backends import BACKENDS
 from nipype_adsig.workflows.dwi import T1W_FIELDS
-from nipype_adsig.workflows.fsl.pet import init_pet_registration_wf
 
 SUVR_FIELDS = ["suvr_file", "template_regions_file", "measures_file"]
 
@@ -46,16 +45,16 @@ def init_pet_wf(
     measures_file
         JSON of regional SUVR.
     """
-    by_fsl = {"builtin": False, "fsl": True}[backend]
+    steps = BACKENDS[backend]
     reference = reference_region if normalise else None
     helping = T1W_FIELDS if use_t1w and register else []
     inputnode = Node(IdentityInterface(["pet_file", "metadata", *T1W_FIELDS]), name="inputnode")
     inputnode.inputs.metadata = {}
-    average = Node((AverageFramesByFlirt if by_fsl else AverageFrames)(realign=realign), name="average", mem_gb=2)
-    if by_fsl and register:
-        place = init_pet_registration_wf(reference, use_t1w)
+    average = Node(steps.pet_average(realign=realign), name="average", mem_gb=2)
+    if register:
+        place = steps.pet_registration(reference, use_t1w)
     else:
-        place = Node((RegisterPet if register else CheckRegisteredPet)(reference_region=reference), "place", mem_gb=1)
+        place = Node(CheckRegisteredPet(reference_region=reference), "place", mem_gb=1)
     ratio = Node(ComputeSuvr(fwhm=float(fwhm), reference_region=reference), name="ratio", mem_gb=1)
     outputnode = Node(IdentityInterface([*SUVR_FIELDS, "regions_file", "quality_file"]), name="outputnode")
 

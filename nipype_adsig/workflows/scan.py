@@ -45,9 +45,8 @@ def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
     raw, inputs = "corrected" not in scan.done, tensor_inputs(scan)
     steps = ("denoise", "correct_motion", "correct_distortion", "repair_slices")
     options: dict[str, Any] = {step: raw and getattr(settings, step) for step in steps}
-    if settings.backend == "fsl":
-        options["metadata"] = inputs["metadata"]
-    tensor = BACKENDS[settings.backend].tensor_wf(fit=settings.tensor_fit, dwi_mask=settings.dwi_mask, **options)
+    options |= {"fit": settings.tensor_fit, "dwi_mask": settings.dwi_mask, "metadata": inputs["metadata"]}
+    tensor = BACKENDS[settings.backend].tensor_wf(**options)
     tensor.inputs.inputnode.trait_set(**inputs)
     maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
     return maps | _outputs(tensor, "mask", "quality")
@@ -72,10 +71,8 @@ def _t1w_options(settings: Settings) -> dict[str, Any]:
 
 
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
-    anatomy = BACKENDS[settings.backend].t1w_wf(**_t1w_options(settings))
+    anatomy = BACKENDS[settings.backend].t1w_wf(correct_bias="corrected" not in scan.done, **_t1w_options(settings))
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
-    if settings.backend == "builtin":
-        anatomy.inputs.preprocess.correct_bias = "corrected" not in scan.done
     return _outputs(anatomy, "T1w", "mask", "regions", "affine", "quality", "measures")
 
 

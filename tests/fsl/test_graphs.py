@@ -37,8 +37,7 @@ def commands(tmp_path, monkeypatch):
 @pytest.mark.parametrize("builtin", FACTORIES)
 def test_factories_can_stand_in_for_the_built_in_ones(no_fsl, builtin):
     factory = getattr(fsl, builtin.__name__)
-    expected, parameters = (list(inspect.signature(f).parameters.values()) for f in (builtin, factory))
-    assert [parameter for parameter in parameters if parameter.name != "metadata"] == expected
+    assert inspect.signature(factory) == inspect.signature(builtin)
     ours, theirs = factory(), builtin()
     for name in ("inputnode", "outputnode"):
         assert set(ours.get_node(name).inputs.get()) == set(theirs.get_node(name).inputs.get())

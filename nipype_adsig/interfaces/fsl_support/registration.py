@@ -63,6 +63,7 @@ def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) 
 
 class StageT1wInputSpec(ShadingInputSpec):
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
+    correct_bias = traits.Bool(True, usedefault=True, desc="turn it off for a scan that is corrected already")
 
 
 class StageT1w(Interface):
@@ -82,7 +83,10 @@ class StageT1w(Interface):
         require_plain_path(folder)
         t1w = without_noisy_background(load_image(self.inputs.t1w_file))
         with explained(t1w):
-            start, corrected = pose_and_correct(to_ras(t1w), starting_pose, self.inputs.remove_shading)
+            if self.inputs.correct_bias:
+                start, corrected = pose_and_correct(to_ras(t1w), starting_pose, self.inputs.remove_shading)
+            else:
+                start, corrected = starting_pose(t1w), to_ras(t1w)
         return _save_staged(from_ras(values(corrected), t1w), start, folder)
 
 
