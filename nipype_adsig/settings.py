@@ -68,6 +68,10 @@ class Settings(Options):
         ["hippocampus"], STUDY, "NAME", "regions to describe", min_length=1)
     task: Annotated[list[Task], *Many] = option(
         [], STUDY, "NAME", "the later class is the positive one (default: all that the labels allow)")
+    outcome: str | None = option(None, STUDY, "COLUMN", "predict this number, such as MMSE or age, in place of a class")
+    conversion: Annotated[list[str], *Many] = option(
+        [], STUDY, "DIAGNOSIS", "FROM TO: predict from the first scan who goes from one diagnosis to the other")
+    horizon_months: int = option(36, STUDY, "N", "the time within which a conversion counts", ge=1)
     fusion: Annotated[list[Fusion], *Many] = option(
         ["none", "feature", "decision"], STUDY, "NAME", "how several maps are used", min_length=1)
     classifier: Classifier | None = option(None, STUDY, "NAME", "in place of each method's own")

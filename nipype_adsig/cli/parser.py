@@ -99,6 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     simulate.add_argument(
         "--site-bias", type=float, default=0.0, metavar="SHARE", help="ties site to diagnosis, 0 to 1"
     )
+    simulate.add_argument("--visits", type=int, default=1, metavar="N", help="yearly scans a person (default: 1)")
     simulate.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     faults = "shading distortion drop-outs reversed-run reversed-b0 reversed-epi phase-difference"
     simulate.add_argument("--artefacts", nargs="+", default=[], metavar="NAME", help=f"of diffusion scans: {faults}")

@@ -1,45 +1,101 @@
-"""What a study predicts."""
+"""What a study predicts: one of several named classes, or a number."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
 import numpy as np
 
 DIAGNOSES = ("CN", "MCI", "AD")
 TASKS = ("CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD")
+STABLE, CONVERTER = "stable", "converter"
+CONVERSION_TASK = f"{STABLE}-vs-{CONVERTER}"
+# In place of a diagnosis, for those who need none because the study predicts a number.
+UNKNOWN = "unknown"
+
+Kind = Literal["classes", "outcome"]
+
+
+class Case(Protocol):
+    diagnosis: str | None
+    outcome: float | None
+
+
+def pool(name: str) -> list[str]:
+    """The diagnoses that a class joins with plus signs. A name that ends in a sign is one diagnosis.
+
+    >>> pool("MCI+AD"), pool("A+T-")
+    (['MCI', 'AD'], ['A+T-'])
+    """
+    return [name] if name.endswith(("+", "-")) else re.split(r"(?<=\S)\+(?=\S)", name)
 
 
 @dataclass(frozen=True)
 class Target:
-    """A task's classes, from the reference to the positive one. A class may pool several diagnoses.
+    """A task. Its classes run from the reference to the positive one, and a class may pool several diagnoses.
+
+    An outcome has no classes, and its ``name`` is its column's.
 
     >>> target = Target("CN-vs-MCI+AD")
     >>> target.classes, target.encode(["AD", "CN", "MCI", None]).tolist()
     (['CN', 'MCI+AD'], [1, 0, 1, -1])
+    >>> Target("MMSE", "outcome").outcome, target.outcome
+    ('MMSE', None)
     """
 
     name: str
+    kind: Kind = "classes"
+
+    @property
+    def outcome(self) -> str | None:
+        """The column of the number to predict."""
+        return self.name if self.kind == "outcome" else None
 
     @property
     def classes(self) -> list[str]:
-        return self.name.split("-vs-")
+        return [] if self.outcome else [name.strip() for name in self.name.split("-vs-")]
 
     @property
     def pools(self) -> dict[str, list[str]]:
         """Each class's diagnoses."""
-        return {name: name.split("+") for name in self.classes}
+        return {name: pool(name) for name in self.classes}
 
     @property
     def diagnoses(self) -> list[str]:
-        return [diagnosis for pool in self.pools.values() for diagnosis in pool]
+        return [diagnosis for own in self.pools.values() for diagnosis in own]
+
+    @property
+    def reference(self) -> str:
+        """The class that the others are set against. Beside an outcome it is the healthy, where any are diagnosed."""
+        return DIAGNOSES[0] if self.outcome else self.classes[0]
+
+    def is_reference(self, diagnosis: str | None) -> bool:
+        return bool(Target(self.reference).encode([diagnosis])[0] == 0)
 
     def encode(self, diagnoses: Iterable[str | None]) -> np.ndarray:
         """Each diagnosis's class index, or -1 where the task leaves it out."""
-        index: dict[str | None, int] = {name: i for i, pool in enumerate(self.pools.values()) for name in pool}
-        return np.array([index.get(diagnosis, -1) for diagnosis in diagnoses], dtype=int)
+        index = {own.casefold(): i for i, name in enumerate(self.classes) for own in (name, *pool(name))}
+        return np.array([index.get((diagnosis or "").casefold(), -1) for diagnosis in diagnoses], dtype=int)
+
+    def takes(self, diagnosis: str | None) -> bool:
+        return bool(self.outcome or self.encode([diagnosis])[0] >= 0)
+
+    def truth(self, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the cases that take part, and their class indices or numbers."""
+        if self.outcome:
+            values = np.array([case.outcome for case in cases], dtype=float)
+            rows = np.flatnonzero(np.isfinite(values))
+        else:
+            values = self.encode(case.diagnosis for case in cases)
+            rows = np.flatnonzero(values >= 0)
+        return rows, values[rows]
 
 
-def in_order(diagnoses: Iterable[str | None]) -> list[str]:
-    """Each once: the usual ones by severity, then any others."""
+def in_order(diagnoses: Iterable[str | None], targets: Iterable[Target] = ()) -> list[str]:
+    """Each once: as the targets name them, the usual ones by severity, and then any others."""
     present = {name for name in diagnoses if name}
-    return [name for name in DIAGNOSES if name in present] + sorted(present - set(DIAGNOSES))
+    named = [name for target in targets for name in target.diagnoses]
+    usual = (*DIAGNOSES, STABLE, CONVERTER)
+    order = [*([] if set(named) <= set(usual) else named), *usual, *sorted(present)]
+    return [name for name in dict.fromkeys(order) if name in present]

@@ -35,7 +35,10 @@ SESSION_COLUMNS = (
     *("visit_code", "visit_number", "visit_no", "naccvnum", "timepoint"),
 )
 DATE_COLUMNS = ("acq_time", "examdate", "examination_date", "date", "visdate", "visit_date", "scan_date", "acq_date")
-DAY_COLUMNS = ("days_to_visit", "days_to_scan", "days_from_entry", "days_from_baseline", "days_since_baseline")
+DAY_COLUMNS = (
+    *("days_to_visit", "days_to_scan", "days_from_entry", "days_from_baseline", "days_since_baseline"),
+    "mr_delay",
+)
 _RELATIVES = {"twin", "twins", "zygosity", "family", "fam", "pair", "sib", "sibling", "mz", "dz"}
 Split = list[tuple[str, str]]
 

@@ -25,6 +25,7 @@ class Visit(BaseModel):
     day: date | None = None
     days_since_entry: float | None = None
     diagnosis: str | None = None
+    outcome: float | None = None
     cells: dict[str, str] = {}
     external: bool = False
 

@@ -61,7 +61,7 @@ class Acquisition:
         voxel_mm: float,
         centre: tuple[float, float, float],
     ) -> None:
-        self.rng = person.rng(modality)
+        self.rng = person.rng(f"{modality} {person.months}" if person.months else modality)
         self.anatomy = Anatomy(person.severity)
         self.scanner = Scanner.at_site(person.site)
         self.shape, self.voxel_mm = shape, voxel_mm

@@ -52,6 +52,31 @@ def _box() -> dict[str, np.ndarray]:
     return {name: values.reshape(BOX_SHAPE) for name, values in fields.items()}
 
 
+def _lost_share(severity: float, depth: np.ndarray, horn: np.ndarray) -> np.ndarray:
+    """Of each voxel: the share that lies between the hippocampus's old surface and its new one."""
+    atrophy = MOST_ATROPHY * np.tanh(max(severity, 0) / MOST_ATROPHY)
+    return ramp(depth, -0.5, 0.5) - ramp(depth - atrophy * (SURFACE_LOSS + HORN_LOSS * horn), -0.5, 0.5)
+
+
+@cache
+def _volumes() -> tuple[np.ndarray, np.ndarray]:
+    inside = _box()["depth"] > -0.5
+    depth, horn, severities = _box()["depth"][inside], _box()["horn"][inside], np.linspace(0, 4 * MOST_ATROPHY, 241)
+    whole = ramp(depth, -0.5, 0.5).sum()
+    return severities, np.array([whole - _lost_share(severity, depth, horn).sum() for severity in severities])
+
+
+def hippocampal_volume(severity: float) -> float:
+    """Of both sides in the template's space, in cubic millimetres."""
+    return float(np.interp(severity, *_volumes()))
+
+
+def severity_after_loss(severity: float, share_left: float) -> float:
+    """The severity at which this share of the hippocampus is left."""
+    severities, volumes = _volumes()
+    return float(np.interp(-share_left * hippocampal_volume(severity), -volumes, severities))
+
+
 class Anatomy:
     """Tissues and regions at template points, for one severity (0 is healthy, 1 a typical patient).
 
@@ -62,10 +87,7 @@ class Anatomy:
     def __init__(self, severity: float) -> None:
         box = _box()
         self.severity = severity
-        atrophy = MOST_ATROPHY * np.tanh(max(severity, 0) / MOST_ATROPHY)
-        loss = atrophy * (SURFACE_LOSS + HORN_LOSS * box["horn"])
-        # The share of each voxel that lies between the old surface and the new.
-        self._lost = ramp(box["depth"], -0.5, 0.5) - ramp(box["depth"] - loss, -0.5, 0.5)
+        self._lost = _lost_share(severity, box["depth"], box["horn"])
 
     def paint(self, values: dict[str, float], points: np.ndarray, blur: float) -> np.ndarray:
         """An image with a value for each named tissue (0 for others), blurred by a sigma in mm."""

@@ -16,7 +16,8 @@ from nipype_adsig.files import PARTIAL_PATTERN, StrPath, write_json, write_text
 from nipype_adsig.imaging.images import save_image
 from nipype_adsig.ownership import remove_partial_files
 from nipype_adsig.simulate.acquisition import Scan
-from nipype_adsig.simulate.anatomy import FOCUS_MNI
+from nipype_adsig.simulate.anatomy import FOCUS_MNI, hippocampal_volume
+from nipype_adsig.simulate.course import MONTHS_BETWEEN_VISITS, Course, draw_course
 from nipype_adsig.simulate.dwi import render_dwi
 from nipype_adsig.simulate.dwi_session import ARTEFACTS, first_run, render_session
 from nipype_adsig.simulate.people import Person, draw_people
@@ -31,7 +32,7 @@ MODALITIES: dict[str, tuple[str, str, Callable[[Person], Scan]]] = {
     "T1w": ("anat", "", render_t1w),
     "pet": ("pet", "_trc-18FAV1451", render_pet),
 }
-MOST_PARTICIPANTS = 9999
+MOST_PARTICIPANTS, MOST_VISITS = 9999, 8
 README = """Synthetic phantom cohort, made from the MNI152 template and the Harvard-Oxford atlas.
 No scan here is of a real person, and no result on it says anything about patients.
 The true regions are in derivatives/truth.
@@ -44,6 +45,7 @@ COLUMNS = {
     "mmse": {"Description": "Simulated Mini-Mental State Examination score, 0 to 30"},
     "site": {"Description": "Simulated scanning site"},
 }
+SCORE = {"score": {"Description": "Simulated impairment: 12, plus 15 times the severity, plus noise with an SD of 3"}}
 
 
 def simulate_cohort(
@@ -57,6 +59,7 @@ def simulate_cohort(
     nprocs: int = 1,
     progress: Callable[[], object] | None = None,
     artefacts: Sequence[str] = (),
+    visits: int = 1,
 ) -> Path:
     """Write a synthetic cohort, or finish one that was begun with the same settings.
 
@@ -83,6 +86,8 @@ def simulate_cohort(
     artefacts
         Faults of the diffusion scans: ``shading``, ``distortion`` and ``drop-outs``. Each of ``reversed-run``,
         ``reversed-b0``, ``reversed-epi`` and ``phase-difference`` adds distortion, and a scan to correct it by.
+    visits
+        How many times each person is scanned, a year apart. The hippocampus shrinks, and some with MCI convert.
 
     Returns
     -------
@@ -90,7 +95,7 @@ def simulate_cohort(
     """
     folder = Path(folder)
     modalities, artefacts = sorted(set(modalities)), sorted(set(artefacts))
-    _check_settings(participants, modalities, effect, sites, seed, site_bias, artefacts)
+    _check_settings(participants, modalities, effect, sites, seed, site_bias, artefacts, visits)
     settings = {
         "participants": participants,
         "modalities": modalities,
@@ -99,20 +104,22 @@ def simulate_cohort(
         "seed": seed,
         "site_bias": float(site_bias),
     } | ({"artefacts": artefacts} if artefacts else {})
+    settings |= {"visits": visits} if visits > 1 else {}
     people = draw_people(participants, effect, sites, seed, site_bias)
     try:
         _claim(folder, _description("raw", "Synthetic phantom cohort", Settings=settings))
     except OSError as error:
         raise InputError(f"{folder} cannot hold a simulation: {error.strerror}") from error
 
-    write_person = partial(_write_person, folder, modalities, artefacts)
+    courses = [draw_course(person, effect) for person in people]
+    write_person = partial(_write_course, folder, modalities, artefacts, visits)
     # The first person is made alone, and fills the caches that the threads then share.
     with threadpool_limits(1), ThreadPoolExecutor(nprocs) as pool:
-        for batch in (people[:1], people[1:]):
+        for batch in (courses[:1], courses[1:]):
             for _ in pool.map(write_person, batch):
                 if progress:
                     progress()
-    _write_tables(folder, people)
+    _write_tables(folder, people, effect, _course_tables(courses, visits) if visits > 1 else {})
     return folder
 
 
@@ -124,6 +131,7 @@ def _check_settings(
     seed: int,
     site_bias: float,
     artefacts: list[str],
+    visits: int,
 ) -> None:
     rules = [
         (
@@ -143,6 +151,8 @@ def _check_settings(
         (site_bias == 0 or sites > 1, "a site bias needs 2 sites or more", sites),
         (set(artefacts) <= set(ARTEFACTS), f"artefacts must be among {', '.join(ARTEFACTS)}", artefacts),
         (not artefacts or "dwi" in modalities, "artefacts need dwi among the modalities", modalities),
+        (1 <= visits <= MOST_VISITS, f"visits must be 1 to {MOST_VISITS}", visits),
+        (not artefacts or visits == 1, "artefacts need a single visit", visits),
     ]
     for holds, rule, value in rules:
         if not holds:
@@ -185,17 +195,27 @@ def _write_session(folder: Path, artefacts: list[str], person: Person) -> None:
             save_image(content, path)
 
 
-def _write_person(folder: Path, modalities: list[str], artefacts: list[str], person: Person) -> None:
-    name = person.participant_id
+def _visits(course: Course, count: int) -> list[Person]:
+    return [course.at(MONTHS_BETWEEN_VISITS * visit) for visit in range(count)] if count > 1 else [course.person]
+
+
+def _write_course(folder: Path, modalities: list[str], artefacts: list[str], visits: int, course: Course) -> None:
+    for person in _visits(course, visits):
+        _write_visit(folder, modalities, artefacts, person)
+
+
+def _write_visit(folder: Path, modalities: list[str], artefacts: list[str], person: Person) -> None:
+    place = Path(person.participant_id, person.session_id)
+    name = "_".join(place.parts)
     if artefacts:
         _write_session(folder, artefacts, person)
     for suffix in [suffix for suffix in modalities if suffix != "dwi" or not artefacts]:
         datatype, entities, render = MODALITIES[suffix]
-        stem = folder / name / datatype / f"{name}{entities}_{suffix}"
+        stem = folder / place / datatype / f"{name}{entities}_{suffix}"
         if stem.with_suffix(".nii.gz").exists():
             continue
         scan = render(person)
-        save_image(scan.regions, folder / TRUTH_FOLDER / name / datatype / f"{name}{entities}_desc-roi_dseg.nii.gz")
+        save_image(scan.regions, folder / TRUTH_FOLDER / place / datatype / f"{name}{entities}_desc-roi_dseg.nii.gz")
         write_json(stem.with_suffix(".json"), scan.sidecar)
         for extension, text in scan.tables.items():
             write_text(stem.with_suffix(extension), text)
@@ -203,13 +223,48 @@ def _write_person(folder: Path, modalities: list[str], artefacts: list[str], per
         save_image(scan.image, stem.with_suffix(".nii.gz"))
 
 
-def _write_tables(folder: Path, people: list[Person]) -> None:
+def _course_tables(courses: list[Course], count: int) -> dict[Path, str]:
+    """Each person's sessions file, and the truth of their course."""
+    files, truth = {}, []
+    for course in courses:
+        name, visits = course.person.participant_id, _visits(course, count)
+        files[Path(name, f"{name}_sessions.tsv")] = _tsv(
+            ["session_id", "acq_time", "diagnosis", "age", "mmse", "score"],
+            [
+                [
+                    v.session_id,
+                    f"{course.day(v.months or 0)}T09:00:00",
+                    v.diagnosis,
+                    v.age,
+                    v.mmse,
+                    v.score(course.effect),
+                ]
+                for v in visits
+            ],
+        )
+        truth += [[name, v.session_id, f"{v.severity:.4f}", f"{hippocampal_volume(v.severity):.1f}"] for v in visits]
+    files[TRUTH_FOLDER / "visits.tsv"] = _tsv(["participant_id", "session_id", "severity", "hippocampus_mm3"], truth)
+    files[TRUTH_FOLDER / "course.tsv"] = _tsv(
+        ["participant_id", "yearly_loss_percent", "conversion_months"],
+        [
+            [c.person.participant_id, f"{100 * c.yearly_loss:.3f}", f"{m:.3f}" if (m := c.conversion_months) else "n/a"]
+            for c in courses
+        ],
+    )
+    return files
+
+
+def _write_tables(folder: Path, people: list[Person], effect: float, of_visits: dict[Path, str]) -> None:
     """Write the files that are missing; participants.tsv comes last and marks a finished cohort."""
     truth = _description("derivative", "True regions of a synthetic phantom cohort", FocusMNI=FOCUS_MNI)
-    files = {
+    files = of_visits | {
         TRUTH_FOLDER / "dataset_description.json": json.dumps(truth, indent=2) + "\n",
         TRUTH_FOLDER / "severity.tsv": _tsv(
             ["participant_id", "severity"], [[p.participant_id, f"{p.severity:.4f}"] for p in people]
+        ),
+        Path("phenotype", "score.json"): json.dumps(SCORE, indent=2) + "\n",
+        Path("phenotype", "score.tsv"): _tsv(
+            ["participant_id", "score"], [[p.participant_id, p.score(effect)] for p in people]
         ),
         Path("README"): README,
         Path("participants.json"): json.dumps(COLUMNS, indent=2) + "\n",

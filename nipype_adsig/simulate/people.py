@@ -10,6 +10,7 @@ STAGES = {"CN": 0.0, "MCI": 0.5, "AD": 1.0}
 # Severity in the average healthy person, its spread within a class, and what a decade of age adds.
 HEALTHY_SEVERITY, SEVERITY_SD, SEVERITY_PER_DECADE = 0.3, 0.45, 0.08
 MEAN_AGE = 73
+HEALTHY_SCORE, SCORE_PER_SEVERITY, SCORE_SD = 12, 15, 3
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,20 @@ class Person:
     mmse: int
     site: int
     severity: float
+    months: int | None = None  # Since entry, in a cohort with several visits.
 
     @property
     def participant_id(self) -> str:
         return f"sub-s{self.seed}p{self.number:04d}"
+
+    @property
+    def session_id(self) -> str:
+        return "" if self.months is None else f"ses-M{self.months:03d}"
+
+    def score(self, effect: float) -> float:
+        """A test of impairment that follows the severity, and with no effect is noise."""
+        noise = self.rng(f"score {self.months or 0}").normal(0, SCORE_SD)
+        return round(HEALTHY_SCORE + min(effect, 1) * SCORE_PER_SEVERITY * max(self.severity, 0) + noise, 1)
 
     def rng(self, purpose: str) -> np.random.Generator:
         return _stream(self.seed, self.number, purpose)

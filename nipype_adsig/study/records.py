@@ -163,10 +163,14 @@ class Plan(Context):
     batch_traits: list[str] = []
 
     def target(self, task: str) -> Target:
-        return Target(task)
+        return Target(task, "outcome" if self.settings.outcome else "classes")
+
+    @property
+    def targets(self) -> list[Target]:
+        return [self.target(task) for task in self.tasks]
 
     def studies(self, diagnosis: str | None) -> bool:
-        return any(diagnosis in self.target(task).diagnoses for task in self.tasks)
+        return any(target.takes(diagnosis) for target in self.targets)
 
     def experiment(self, name: str) -> Experiment:
         return next(experiment for experiment in self.experiments if experiment.name == name)
