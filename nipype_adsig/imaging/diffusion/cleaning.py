@@ -103,9 +103,11 @@ def _clean_run(source: Mapping[str, Any], steps: Steps, partial: bool, order: np
     if dropouts.losses.sum(axis=1).max() > HARMLESS_LOSS:
         flags.append(f"{dropouts.count} dark slices of {name} were {'replaced' if steps.repair_slices else 'left in'}")
 
-    directions = judge_directions(series, gradients, mask, motion)
+    # Dark slices that are left in would fit no direction.
+    sound = mask if steps.repair_slices else dropouts.spared(mask)
+    directions = judge_directions(series, gradients, sound, motion)
     if directions and directions.misfit > DOUBTFUL_MISFIT and not aligned:
-        directions = judge_directions(series, gradients, mask, estimate_motion(series, gradients, mask))
+        directions = judge_directions(series, gradients, sound, estimate_motion(series, gradients, mask))
     if directions and directions.order is not None and order is None:
         del series
         again = _clean_run(source, steps, partial, directions.order)

@@ -42,7 +42,7 @@ def judge_directions(
     grid, shells, found = Grid.of(series), shell_numbers(gradients.bvals), []
     points = apply_affine(grid.affine, inner_voxels(grid.image(mask), 9.0, 6000))
     for own in (np.flatnonzero(shells == shell) for shell in np.unique(shells[gradients.weighted])):
-        if len(own) >= FEWEST_DIRECTIONS:
+        if len(own) >= FEWEST_DIRECTIONS and len(points) >= FEWEST_POINTS:
             volumes = (smooth(shrink(grid.image(values(series)[..., index]), 3.0), 2.0) for index in own)
             signal = [sample(each, apply_affine(m, points)) for each, m in zip(volumes, motion[own], strict=True)]
             patterns = _patterns(np.array(signal, float))

@@ -37,6 +37,10 @@ class Dropouts(NamedTuple):
     def count(self) -> int:
         return int(np.count_nonzero(self.losses))
 
+    def spared(self, mask: np.ndarray) -> np.ndarray:
+        """The part of a mask that lies in slices that are sound in every volume."""
+        return mask & np.expand_dims(~self.losses.any(axis=0), tuple({0, 1, 2} - {self.axis}))
+
 
 def find_dropouts(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray, motion: np.ndarray) -> Dropouts:
     """``motion`` takes the head to each volume. Files do not always keep slices on the last axis, so all are tried."""
@@ -96,7 +100,8 @@ def _along(
     losses = np.zeros(counts.shape)
     for own in (np.flatnonzero((shells == shell) & judged.any(axis=1)) for shell in np.unique(shells)):
         if len(own) == 1 and not gradients.weighted[own[0]] and gradients.weighted.any():
-            losses[own] = _lone_losses(slice_losses(own, logs[own] - np.median(logs[gradients.weighted], axis=0))[0])
+            ratios = logs[own[0]] - np.median(logs[gradients.weighted], axis=0)
+            losses[own] = _lone_losses(ratios, slices[own[0]], judged[own[0]])
         if len(own) < 2:
             continue
         weights = _weights(gradients.bvecs[own])
@@ -115,11 +120,13 @@ def _along(
     return Dropouts(axis, losses, max(int(judged.sum()), 1))
 
 
-def _lone_losses(profile: np.ndarray) -> np.ndarray:
-    """Where the ratio of the only b0 to the weighted volumes dips below that of the slices around."""
-    losses, judged = np.zeros(len(profile)), np.isfinite(profile)
-    losses[judged] = profile[judged] - ndimage.median_filter(profile[judged], 9, mode="mirror")
-    return losses * (losses > LEAST_LONE_LOSS)
+def _lone_losses(ratios: np.ndarray, slices: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    """Where the log ratio of the only b0 to the weighted volumes dips below that of the slices around."""
+    losses, numbers = np.zeros(len(judged)), np.flatnonzero(judged)
+    profile = np.array([np.median(ratios[slices == number]) for number in numbers])
+    dark = ndimage.median_filter(profile, 9, mode="mirror") - profile > LEAST_LONE_LOSS
+    losses[numbers] = np.interp(numbers, numbers[~dark], profile[~dark]) - profile
+    return np.maximum(losses, 0)
 
 
 def _weights(bvecs: np.ndarray) -> np.ndarray:

@@ -18,14 +18,20 @@ DEPTH_MM = 8.0
 # The template is darker than this in CSF. Masks often leave out the cisterns, the more so as atrophy widens them.
 TEMPLATE_TISSUE = 4000.0
 _SIZE = "the brain is {:.2f} times as long as the template's: check the voxel size"
-HOLE = {"hole_mm3": Limit(150, 500, "the maps have a hole of {:.0f} mm3 near the regions")}
+# By mask. Models that were trained on Otsu's have seen its gaps of up to 2 mL, and still take such scans.
+HOLE = {
+    mask: {"hole_mm3": Limit(150, most, "the maps have a hole of {:.0f} mm3 near the regions")}
+    for mask, most in (("robust", 500), ("otsu", 5000))
+}
 TOO_SMALL, TOO_LARGE = {"brain_scale": Limit(0.825, 0.7, _SIZE)}, {"brain_scale": Limit(1.09, 1.2, _SIZE)}
 STRETCH = {
     "brain_stretch": Limit(1.3, np.inf, "the brain is stretched {:.2f} times along one axis: check the voxel size")
 }
 
 
-def check_maps(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray) -> Findings:
+def check_maps(
+    anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, dwi_mask: str = "robust"
+) -> Findings:
     """The measures and their flags; raises :class:`UnusableScanError` past a limit.
 
     The arguments are those of :func:`~.quality.check_regions`: ``anatomy`` is zero where the maps have no value.
@@ -36,7 +42,7 @@ def check_maps(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.nd
         "brain_scale": round(float(np.prod(scales) ** (1 / 3)), 3),
         "brain_stretch": round(float(scales[0] / scales[2]), 3),
     }
-    return merge_findings(*(judge(found, limits) for limits in (HOLE, TOO_SMALL, TOO_LARGE, STRETCH)))
+    return merge_findings(*(judge(found, limits) for limits in (HOLE[dwi_mask], TOO_SMALL, TOO_LARGE, STRETCH)))
 
 
 def hole_mm3(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray) -> float:

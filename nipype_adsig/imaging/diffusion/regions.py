@@ -57,7 +57,7 @@ def place_regions(
     anatomy = t1w_like(fa, md, mask, adapt=robust)
     if robust and t1w is not None and voxel_sizes(t1w.corrected.affine).max() > COARSEST_T1W_MM:
         t1w = None
-    attempt = partial(_attempt, anatomy, t1w, robust)
+    attempt = partial(_attempt, anatomy, t1w, dwi_mask)
     try:
         return first_passing({"": partial(attempt, False), ", wide search": partial(attempt, True)})
     except UnusableScanError as error:
@@ -73,9 +73,9 @@ class _Source(NamedTuple):
     affine: np.ndarray
 
 
-def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, robust: bool, wide: bool, suffix: str) -> Placement:
+def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, dwi_mask: str, wide: bool, suffix: str) -> Placement:
     """Carry the regions from one source after the other, until they pass the gate."""
-    image = to_ras(anatomy)
+    image, robust = to_ras(anatomy), dwi_mask == "robust"
     affine = find_brain(image, wide)
     own, template = "own T1w" + suffix, "template" + suffix
     sources = {} if t1w is None else {own: _own_source(t1w, image, affine)}
@@ -90,7 +90,7 @@ def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, robust: bool, wide: b
         try:
             # A hole also spoils the fit, and is the better reason to give; but it means nothing in a wrong pose.
             check_pose(image, matrix)
-            found |= check_maps(anatomy, regions, matrix)
+            found |= check_maps(anatomy, regions, matrix, dwi_mask)
             quality = check_regions(anatomy, regions, matrix, route)
         except UnusableScanError as error:
             error.quality = found | error.quality

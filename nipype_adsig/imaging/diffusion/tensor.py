@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.diffusion.cleaning import Steps, clean_runs, read_run
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
@@ -65,15 +64,11 @@ def prepare_series(
 def fit_maps(prepared: Prepared, fit: str = "WLS") -> tuple[TensorMaps, Findings]:
     """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags."""
     series, gradients, mask, stored, quality = prepared
+    quality = judge(quality)
     tensors = fit_voxels(values(series)[mask], gradients, fit)
     data = np.zeros((4, *mask.shape), np.float32)
     data[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
-    maps = TensorMaps(*(from_ras(each, stored) for each in (*data, mask)))
-    try:
-        return maps, judge(quality)
-    except UnusableScanError as error:
-        error.images |= {"FA": maps.fa, "MD": maps.md}
-        raise
+    return TensorMaps(*(from_ras(each, stored) for each in (*data, mask))), quality
 
 
 def fit_tensor(

@@ -74,7 +74,7 @@ def gate_maps(
     regions = label_scan(warped_atlas, anatomy, affine)
 
     def checked(route: str) -> Placement:
-        maps = check_maps(anatomy, regions, affine)
+        maps = check_maps(anatomy, regions, affine, dwi_mask)
         return Placement(regions, affine, merge_findings(check_regions(anatomy, regions, affine, route), maps))
 
     return first_passing(
