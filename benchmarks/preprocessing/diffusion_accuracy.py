@@ -52,7 +52,7 @@ def planted_motion_error(scan, random):
 
 scans = sorted(DATA.glob("diffusion/sub-*/dwi/*_dwi.nii.gz"))
 tractor = diffusion_files(DATA / "diffusion/sub-tractor/dwi/sub-tractor_dwi.nii.gz")
-plain = run_workflow(init_tensor_wf(denoise=False, correct_motion=False, fit="OLS"), **tractor)
+plain = run_workflow(init_tensor_wf(denoise=False, correct_motion=False, fit="OLS", repair_slices=False), **tractor)
 difference = values(load_image(plain.fa_file)) - values(load_image(TRUTH / "sub-tractor_dtifit_FA.nii.gz"))
 share = np.mean(abs(difference[values(load_labels(TRUTH / "sub-tractor_dtifit_mask.nii.gz")) > 0]) < 1e-4)
 verdict(f"FA is within 1e-4 of FSL's in {share:.1%} of FSL's mask, >= 95%", share >= 0.95)
@@ -62,7 +62,9 @@ fitted = run_workflow(
 )
 pair = values(load_labels(fitted.regions_file)), values(load_labels(TRUTH / "fitted/parcellation.nii.gz"))
 overlap = dice(*pair, HIPPOCAMPUS)
-verdict(f"fitted maps: hippocampus Dice {overlap:.3f} >= 0.70 (amygdala {dice(*pair, AMYGDALA):.3f})", overlap >= 0.7)
+verdict(
+    f"fitted maps: hippocampus Dice {overlap:.3f} >= 0.765 (amygdala {dice(*pair, AMYGDALA):.3f})", overlap >= 0.765
+)
 
 axial, oblique = (
     read_json(run_workflow(init_dwi_wf(), **diffusion_files(scan)).measures_file)

@@ -38,5 +38,5 @@ write_large_scan(diffusion_files(DATA / "diffusion/sub-siemens/dwi/sub-siemens_d
 outputs, seconds = timed(run_workflow, init_dwi_wf(), **files)
 print(read_json(outputs.quality_file))
 peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-verdict(f"peak memory {peak_gb:.2f} GB < 3 GB, in {seconds:.0f} CPU s", peak_gb < 3)
+verdict(f"peak memory {peak_gb:.2f} GB < 2 GB, in {seconds:.0f} CPU s", peak_gb < 2)
 finish()

@@ -1,4 +1,4 @@
-"""From a raw diffusion scan to regions, against DIPY and ANTsPy. Argument: how many scans to run."""
+"""From a raw diffusion scan to regions, against DIPY and ANTsPy. Arguments: parts of the scans' names; else all."""
 
 import sys
 
@@ -7,10 +7,13 @@ from harness import DATA, diffusion_files, finish, run_workflow, timed, verdict
 # isort: split
 from peers import dipy_then_syn
 
+from nipype_adsig.imaging.atlas import filled_template, temporal_atlas
 from nipype_adsig.workflows.dwi import init_dwi_wf
 
-scans = sorted(DATA.glob("diffusion/sub-*/dwi/*_dwi.nii.gz"))
-for scan in scans[: int(sys.argv[1]) if sys.argv[1:] else None]:
+print(f"reading the template and atlas, for both sides: {timed(temporal_atlas)[1] + timed(filled_template)[1]:.1f} s")
+for scan in sorted(DATA.glob("diffusion*/sub-*/**/*_dwi.nii.gz")):
+    if sys.argv[1:] and not any(part in scan.name for part in sys.argv[1:]):
+        continue
     files = diffusion_files(scan)
     outputs, ours = timed(run_workflow, init_dwi_wf(), **files)
     theirs = timed(dipy_then_syn, **files, mask_file=outputs.mask_file)[1]
