@@ -9,7 +9,8 @@ from itertools import groupby
 from types import ModuleType
 from typing import Any
 
-from nipype_adsig import interfaces, workflows
+from nipype_adsig import Results, Study, interfaces, load_model, workflows
+from nipype_adsig.api.model import TrainedModel
 from nipype_adsig.cli import parser
 from nipype_adsig.interfaces.base import Interface
 from nipype_adsig.methods.registry import method_class, method_names
@@ -21,6 +22,16 @@ COMMANDS = {
     "check": parser.RUN_OPTIONS,
     "predict": parser.PREDICT_OPTIONS,
 }
+# The steps inside the FSL back end's workflows and a study's own graph are no use alone.
+INTERNAL = (
+    "fsl_support",
+    "workflows.jobs",
+    "workflows.scan",
+    "fsl.registration",
+    "fsl.pet",
+    "fsl.wiring",
+    "MergeQuality",
+)
 
 
 def options() -> Iterator[str]:
@@ -38,7 +49,7 @@ def options() -> Iterator[str]:
 def methods() -> Iterator[str]:
     yield "\n## Methods' settings\n\nThey go under `[method-name]` in a `--config` file.\n"
     yield "| Method | Defaults |\n|---|---|"
-    for name in method_names():
+    for name in [name for name in method_names() if name != "vectors"]:
         defaults = method_class(name)().model_dump(mode="json", by_alias=True)
         shown = [f"`{key}`" if value is None else f"`{key} = {json.dumps(value)}`" for key, value in defaults.items()]
         yield f"| `{name}` | {', '.join(shown) or 'none'} |"
@@ -47,12 +58,23 @@ def methods() -> Iterator[str]:
 def members(package: ModuleType) -> Iterator[tuple[str, Any]]:
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         for name, member in vars(importlib.import_module(found.name)).items():
+            path = f"{found.name}.{name}"
             if getattr(member, "__module__", None) == found.name and not name.startswith("_"):
-                yield f"{found.name}.{name}", member
+                yield from [(path, member)] * (not any(part in path for part in INTERNAL))
 
 
 def summary(member: Any) -> str:
     return " ".join(inspect.getdoc(member).split("\n\n")[0].split())
+
+
+def python_api() -> Iterator[str]:
+    yield "\n## Python\n\nEach docstring gives the parameters; [From Python](python.md) shows them in use.\n"
+    yield "| Name | |\n|---|---|"
+    calls = (Study, Study.from_table, Study.check, Study.preprocess, Study.run, Study.workflow, Results.read)
+    for call in (*calls, load_model, TrainedModel.predict):
+        parameters = [p.replace(annotation=p.empty) for p in inspect.signature(call).parameters.values()]
+        shown = ", ".join(str(parameter) for parameter in parameters if parameter.name != "self")
+        yield f"| `{call.__qualname__}({shown})` | {summary(call)} |"
 
 
 def interface_pages() -> Iterator[str]:
@@ -75,4 +97,4 @@ def workflow_table() -> Iterator[str]:
 
 if __name__ == "__main__":
     print("# Reference\n\nGenerated from the code by `make docs`.\n")
-    print(*options(), *methods(), *interface_pages(), *workflow_table(), sep="\n")
+    print(*options(), *methods(), *python_api(), *interface_pages(), *workflow_table(), sep="\n")

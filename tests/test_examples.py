@@ -6,11 +6,20 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from unittest.mock import Mock
 
+import nbclient
+import nbformat
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+
+from nipype_adsig import InputError, Study, load_model
+from nipype_adsig.methods import registry
+from nipype_adsig.methods.base import Experiment, Method
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "workflows"
@@ -82,3 +91,56 @@ def test_the_manual_shows_the_example_as_it_is(name):
 def test_the_reference_is_what_the_code_generates():
     generated = subprocess.check_output([sys.executable, ROOT / "docs/make_reference.py"], text=True)
     assert generated == (ROOT / "docs/reference.md").read_text(), "run: make docs"
+
+
+def test_a_labs_own_nodes_feed_a_study_with_covariates_and_combat(tiny_dataset, monkeypatch, tmp_path):
+    data = tiny_dataset(people=12, effect=2)
+    script(monkeypatch, "own_nodes.py", data.root, tmp_path, data.config, "Linear")
+    record = tomllib.loads((tmp_path / "adsig/group/study.toml").read_text())
+    assert (record["covariates"], record["harmonize"]) == (["age", "sex"], "site")
+    assert record["provenance"]["source"].endswith("smooth/smoothed") and record["labels"].endswith("people.tsv")
+    assert "ComBat" in (tmp_path / "reports/report.html").read_text()
+
+
+def test_the_notebook_runs_quietly(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    notebook = nbclient.execute(nbformat.read(EXAMPLES / "first_study.ipynb", 4), cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output for output in outputs if output.get("name") == "stdout" or "nipype" in output.get("text", "")]
+    assert "p_AD" in outputs[-1]["data"]["text/html"]
+
+
+class StockSvm(Method):
+    name = "stock"
+    paper_maps = ()
+    estimator_classes = (SVC,)
+
+    def experiments(self, maps, settings):
+        return [Experiment(name=self.name, method=self.name, columns=("mmse",))]
+
+    def estimator(self, experiment, settings):
+        return SVC(probability=True, random_state=0)
+
+
+class Forgetful(LogisticRegression):
+    def fit(self, X, y):
+        self.learnt = super().fit(X, y).coef_
+        return self
+
+    def decision_function(self, X):
+        return np.asarray(X) @ self.learnt[0]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_stock_estimator_is_saved_whole_and_one_that_cannot_be_is_refused(tiny_dataset, tmp_path, monkeypatch):
+    point = Mock(load=lambda: StockSvm)
+    monkeypatch.setattr(registry, "entry_points", lambda **_: [point])
+    table = tiny_dataset(people=8, effect=2).root / "participants.tsv"
+    options = {"method": "stock", "folds": 2, "repeats": 1, "plugin": "Linear"}
+    model = load_model(Study.from_table(table, tmp_path, **options).run(progress=False).models["stock_CN-vs-AD"])
+    assert model.predict(table, progress=False, plugin="Linear")["predicted"].tolist() == ["CN", "AD"] * 4
+
+    monkeypatch.setattr(StockSvm, "estimator", lambda *_: Forgetful())
+    monkeypatch.setattr(StockSvm, "estimator_classes", (Forgetful,))
+    with pytest.raises(InputError, match="does not predict the same once saved"):
+        Study.from_table(table, tmp_path / "other", **options).run(progress=False)

@@ -1,9 +1,11 @@
 import importlib
 import inspect
+import json
 import os
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -91,3 +93,11 @@ assert state() == before and "NIPYPE_NO_ET" not in os.environ
 def test_help_loads_no_scientific_library():
     code = "import sys, nipype_adsig.cli.main as m; m.build_parser(); print({'numpy', 'nipype'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_classifier_file_of_format_1_still_gives_its_predictions(descriptors, run):
+    """The file was trained on the first eight of these synthetic blocks, and must never be remade."""
+    stored = Path(__file__).parent / "study/stored/classifier-1.adsig"
+    classify = Classify(classifier_file=stored, features_files=descriptors[8:], participant_ids=IDS[8:])
+    found = pd.read_csv(run(classify).predictions_file, sep="\t")["p_AD"]
+    np.testing.assert_allclose(found, json.loads(stored.with_suffix(".json").read_text()), atol=0.02)

@@ -29,7 +29,15 @@ class PreprocessT1wOutputSpec(PlacementOutputSpec):
 
 
 class PreprocessT1w(Interface):
-    """Correct the bias field, mask the brain, and place the regions behind the quality gate."""
+    """Correct the bias field, mask the brain, and place the regions behind the quality gate.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.regions import MeasureRegions
+    >>> first, second = Node(PreprocessT1w(), "t1w"), Node(MeasureRegions(), "measure")
+    >>> Workflow("lab").connect([(first, second, [("regions_file", "regions_file")])])
+    """
 
     input_spec = PreprocessT1wInputSpec
     output_spec = PreprocessT1wOutputSpec

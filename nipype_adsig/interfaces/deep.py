@@ -18,7 +18,15 @@ class PrepareDlrOutputSpec(TraitedSpec):
 
 
 class PrepareDlr(Interface):
-    """Settle dlr's mode and fetch any pretrained weights. Give its node ``run_without_submitting=True``."""
+    """Settle dlr's mode and fetch any pretrained weights. Give its node ``run_without_submitting=True``.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.features import ExtractFeatures
+    >>> first, second = Node(PrepareDlr(device="cpu"), "prepare"), Node(ExtractFeatures(method="dlr"), "extract")
+    >>> Workflow("lab").connect([(first, second, [("method_settings", "method_settings")])])
+    """
 
     input_spec = PrepareDlrInputSpec
     output_spec = PrepareDlrOutputSpec
@@ -43,7 +51,15 @@ class SegmentTissuesOutputSpec(TraitedSpec):
 
 
 class SegmentTissues(Interface):
-    """Median-filter each coronal slice of an image, and cluster its intensities by k-means."""
+    """Median-filter each coronal slice of an image, and cluster its intensities by k-means.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.anat import PreprocessT1w
+    >>> first, second = Node(PreprocessT1w(), "t1w"), Node(SegmentTissues(clusters=3), "segment")
+    >>> Workflow("lab").connect([(first, second, [("t1w_file", "in_file")])])
+    """
 
     input_spec = SegmentTissuesInputSpec
     output_spec = SegmentTissuesOutputSpec
@@ -70,7 +86,16 @@ class ImportSlicesOutputSpec(TraitedSpec):
 
 
 class ImportSlices(Interface):
-    """Turn a table of 2D slices into a dataset that any method can study."""
+    """Turn a table of 2D slices into a dataset that any method can study.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig import Study
+    >>> slices, study = Node(ImportSlices(), "slices"), Study("made later", "results").workflow()
+    >>> links = [("bids_dir", "inputnode.bids_dir"), ("roi_file", "inputnode.roi_image")]
+    >>> Workflow("lab").connect([(slices, study, links)])
+    """
 
     input_spec = ImportSlicesInputSpec
     output_spec = ImportSlicesOutputSpec

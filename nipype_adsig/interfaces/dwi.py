@@ -58,7 +58,14 @@ class FitTensorOutputSpec(TraitedSpec):
 
 
 class FitTensor(Interface):
-    """Clean a session's runs, join them, undo motion and distortion, and fit the tensor to the low shells."""
+    """Clean a session's runs, join them, undo motion and distortion, and fit the tensor to the low shells.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(FitTensor(fit="OLS"), "tensor"), Node(PlaceDiffusionRegions(), "place")
+    >>> Workflow("lab").connect([(first, second, [("fa_file", "fa_file"), ("md_file", "md_file")])])
+    """
 
     input_spec = FitTensorInputSpec
     output_spec = FitTensorOutputSpec
@@ -90,7 +97,15 @@ class PlaceDiffusionRegionsInputSpec(InputSpec):
 
 
 class PlaceDiffusionRegions(Interface):
-    """Place the regions on diffusion maps, from the person's T1 or the template, behind the quality gate."""
+    """Place the regions on diffusion maps, from the person's T1 or the template, behind the quality gate.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.features import ExtractFeatures
+    >>> first, second = Node(PlaceDiffusionRegions(), "place"), Node(ExtractFeatures(method="sift-bow"), "extract")
+    >>> Workflow("lab").connect([(first, second, [("regions_file", "regions_file"), ("affine_file", "affine_file")])])
+    """
 
     input_spec = PlaceDiffusionRegionsInputSpec
     output_spec = PlacementOutputSpec

@@ -33,7 +33,13 @@ class ExtractFeaturesInputSpec(_ScanInputSpec):
 
 
 class ExtractFeatures(Interface):
-    """Any method's features of one scan, ready for CrossValidate, TrainClassifier and Classify."""
+    """Any method's features of one scan, ready for CrossValidate, TrainClassifier and Classify.
+
+    Examples
+    --------
+    >>> from nipype import MapNode
+    >>> extract = MapNode(ExtractFeatures(method="ensemble"), ["map_files", "regions_file"], "extract")
+    """
 
     input_spec: type[InputSpec] = ExtractFeaturesInputSpec
     output_spec = FeaturesOutputSpec
@@ -63,7 +69,12 @@ class ExtractDescriptorsInputSpec(_ScanInputSpec):
 
 
 class ExtractDescriptors(ExtractFeatures):
-    """SIFT or SURF descriptors of one scan's regions, in three planes."""
+    """SIFT or SURF descriptors of one scan's regions, in three planes.
+
+    Examples
+    --------
+    >>> describe = ExtractDescriptors(descriptor="surf", roi=["hippocampus", "amygdala"])
+    """
 
     input_spec = ExtractDescriptorsInputSpec
 
@@ -82,7 +93,14 @@ class FitVocabularyOutputSpec(TraitedSpec):
 
 
 class FitVocabulary(Interface):
-    """Cluster training scans' descriptors into visual words."""
+    """Cluster training scans' descriptors into visual words.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(FitVocabulary(n_words=50), "words"), Node(EncodeWords(), "encode")
+    >>> Workflow("lab").connect([(first, second, [("vocabulary_file", "vocabulary_file")])])
+    """
 
     input_spec = FitVocabularyInputSpec
     output_spec = FitVocabularyOutputSpec
@@ -101,7 +119,14 @@ class EncodeWordsInputSpec(InputSpec):
 
 
 class EncodeWords(Interface):
-    """One scan's signature histogram, under ``features``."""
+    """One scan's signature histogram, under ``features``.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(ExtractDescriptors(), "describe"), Node(EncodeWords(), "encode")
+    >>> Workflow("lab").connect([(first, second, [("features_file", "features_file")])])
+    """
 
     input_spec = EncodeWordsInputSpec
     output_spec = FeaturesOutputSpec

@@ -21,7 +21,14 @@ class AdoptMapOutputSpec(TraitedSpec):
 
 
 class AdoptMap(Interface):
-    """Check another tool's map, recognise its units, and rewrite it plainly."""
+    """Check another tool's map, recognise its units, and rewrite it plainly.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(AdoptMap(name="MD"), "md"), Node(AdoptRegions(), "regions")
+    >>> Workflow("lab").connect([(first, second, [("out_file", "md_file")])])
+    """
 
     input_spec = AdoptMapInputSpec
     output_spec = AdoptMapOutputSpec
@@ -47,7 +54,15 @@ class AdoptRegionsOutputSpec(PlacementOutputSpec):
 
 
 class AdoptRegions(Interface):
-    """Put another tool's segmentation on a scan's grid, behind the quality gate."""
+    """Put another tool's segmentation on a scan's grid, behind the quality gate.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.regions import MeasureRegions
+    >>> first, second = Node(AdoptRegions(), "adopt"), Node(MeasureRegions(), "measure")
+    >>> Workflow("lab").connect([(first, second, [("regions_file", "regions_file")])])
+    """
 
     input_spec = AdoptRegionsInputSpec
     output_spec = AdoptRegionsOutputSpec
@@ -80,7 +95,14 @@ class PlaceSharedRegionsOutputSpec(TraitedSpec):
 
 
 class PlaceSharedRegions(Interface):
-    """Put given labels on a map's grid without any registration."""
+    """Put given labels on a map's grid without any registration.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(AdoptMap(name="T1w"), "t1w"), Node(PlaceSharedRegions(), "place")
+    >>> Workflow("lab").connect([(first, second, [("out_file", "in_file")])])
+    """
 
     input_spec = PlaceSharedRegionsInputSpec
     output_spec = PlaceSharedRegionsOutputSpec

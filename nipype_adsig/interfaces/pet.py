@@ -31,7 +31,14 @@ class AverageFramesOutputSpec(TraitedSpec):
 
 
 class AverageFrames(Interface):
-    """Realign and average the frames in the tracer's usual window."""
+    """Realign and average the frames in the tracer's usual window.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(AverageFrames(), "average"), Node(RegisterPet(), "register")
+    >>> Workflow("lab").connect([(first, second, [("mean_file", "mean_file"), ("summary", "summary")])])
+    """
 
     input_spec = AverageFramesInputSpec
     output_spec = AverageFramesOutputSpec
@@ -74,7 +81,14 @@ class RegisterPetOutputSpec(PlacementOutputSpec):
 
 
 class RegisterPet(Interface):
-    """Find the way from the template to a PET scan, through the person's T1 if given, behind the quality gate."""
+    """Find the way from the template to a PET scan, through the person's T1 if given, behind the quality gate.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(RegisterPet(), "register"), Node(ComputeSuvr(), "suvr")
+    >>> Workflow("lab").connect([(first, second, [("affine_file", "affine_file"), ("warp_file", "warp_file")])])
+    """
 
     input_spec: type[InputSpec] = RegisterPetInputSpec
     output_spec = RegisterPetOutputSpec
@@ -96,7 +110,14 @@ class RegisterPet(Interface):
 
 
 class CheckRegisteredPet(RegisterPet):
-    """Put a scan that is in an MNI space already through the quality gate, without moving it."""
+    """Put a scan that is in an MNI space already through the quality gate, without moving it.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(AverageFrames(realign=False), "average"), Node(CheckRegisteredPet(), "check")
+    >>> Workflow("lab").connect([(first, second, [("mean_file", "mean_file"), ("summary", "summary")])])
+    """
 
     def _place(self, pet: "nib.Nifti1Image") -> "PetPlacement":
         import numpy as np
@@ -120,7 +141,12 @@ class ComputeSuvrOutputSpec(TraitedSpec):
 
 
 class ComputeSuvr(Interface):
-    """Resample to the standard grid, smooth, divide by the reference region, and average over regions."""
+    """Resample to the standard grid, smooth, divide by the reference region, and average over regions.
+
+    Examples
+    --------
+    >>> suvr = ComputeSuvr(fwhm=6, reference_region="inferior-cerebellum")
+    """
 
     input_spec = ComputeSuvrInputSpec
     output_spec = ComputeSuvrOutputSpec

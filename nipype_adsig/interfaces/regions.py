@@ -50,7 +50,14 @@ class MeasureRegionsOutputSpec(TraitedSpec):
 
 
 class MeasureRegions(Interface):
-    """Regional volumes, and regional means of diffusion maps with CSF left out."""
+    """Regional volumes, and regional means of diffusion maps with CSF left out.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(NameMaps(), "maps"), Node(MeasureRegions(), "measure")
+    >>> Workflow("lab").connect([(first, second, [("map_files", "map_files")])])
+    """
 
     input_spec = MeasureRegionsInputSpec
     output_spec = MeasureRegionsOutputSpec
@@ -86,7 +93,15 @@ class NameMapsOutputSpec(TraitedSpec):
 
 
 class NameMaps(Interface):
-    """Gather separate connections into the ``map_files`` of :class:`MeasureRegions`."""
+    """Gather separate connections into the ``map_files`` of :class:`MeasureRegions`.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.dwi import FitTensor
+    >>> first, second = Node(FitTensor(), "tensor"), Node(NameMaps(), "maps")
+    >>> Workflow("lab").connect([(first, second, [("fa_file", "FA"), ("md_file", "MD")])])
+    """
 
     input_spec = NameMapsInputSpec
     output_spec = NameMapsOutputSpec

@@ -29,7 +29,12 @@ class MineRulesOutputSpec(TraitedSpec):
 
 
 class MineRules(Interface):
-    """Mine rules from all of a table's labelled rows. For an honest score of them, run ``adsig table``."""
+    """Mine rules from all of a table's labelled rows. For an honest score of them, run ``adsig table``.
+
+    Examples
+    --------
+    >>> mine = MineRules(label_column="CDR", label_map=["0=CN", "0.5=MCI", "1=AD"], task="CN-vs-MCI+AD")
+    """
 
     input_spec = MineRulesInputSpec
     output_spec = MineRulesOutputSpec
@@ -60,7 +65,14 @@ class ApplyRulesOutputSpec(TraitedSpec):
 
 
 class ApplyRules(Interface):
-    """Classify a table's rows."""
+    """Classify a table's rows.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(MineRules(), "mine"), Node(ApplyRules(), "apply")
+    >>> Workflow("lab").connect([(first, second, [("model_file", "model_file")])])
+    """
 
     input_spec = ApplyRulesInputSpec
     output_spec = ApplyRulesOutputSpec

@@ -20,6 +20,13 @@ class PyramidHOG(Interface):
     """Pyramid 3D HOG of a whole image: under ``features``, 20 bins a cell, in the image's units per mm.
 
     Cells and bins follow the voxel axes, turned to RAS. For a scan's regions, use ExtractFeatures with ``sphog``.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> from nipype_adsig.interfaces.anat import PreprocessT1w
+    >>> first, second = Node(PreprocessT1w(), "t1w"), Node(PyramidHOG(), "hog")
+    >>> Workflow("lab").connect([(first, second, [("t1w_file", "in_file")])])
     """
 
     input_spec = PyramidHOGInputSpec

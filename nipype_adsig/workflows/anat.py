@@ -12,9 +12,16 @@ def init_t1w_wf(
 ) -> Workflow:
     """Find and measure the hippocampus and amygdala in one T1-weighted scan.
 
-    ``head_size`` is ``skull``, which falls back on the brain in a stripped scan, or ``brain``.
-    Without ``remove_shading`` every bias field is left to N4, which hardly touches a strong one.
-    Turn ``correct_bias`` off for a scan that another tool has corrected.
+    Parameters
+    ----------
+    name : str
+        The workflow's name.
+    head_size : {"skull", "brain"}
+        What head size is measured on. A stripped scan falls back on the brain.
+    remove_shading : bool
+        Without it every bias field is left to N4, which hardly touches a strong one.
+    correct_bias : bool
+        Turn it off for a scan that another tool has corrected.
 
     Inputs
     ------
@@ -31,6 +38,11 @@ def init_t1w_wf(
         JSON of the route taken, the measures of the placement and the image, and any ``flags``.
     measures_file
         JSON of regional volumes and the head size.
+
+    Examples
+    --------
+    >>> workflow = init_t1w_wf()
+    >>> workflow.inputs.inputnode.t1w_file = "sub-01_T1w.nii.gz"
     """
     found = ["t1w_file", "mask_file", "regions_file", "affine_file", "quality_file"]
     preprocess = Node(

@@ -26,7 +26,20 @@ def init_tensor_wf(
     repair_slices: bool = True,
     dwi_mask: str = "robust",
 ) -> Workflow:
-    """From a raw diffusion scan to tensor maps. ``fit`` is ``WLS`` or ``OLS``; ``dwi_mask`` ``robust`` or ``otsu``.
+    """From a raw diffusion scan to tensor maps.
+
+    Parameters
+    ----------
+    denoise, correct_motion, correct_distortion, repair_slices : bool
+        Which corrections to make.
+    fit : {"WLS", "OLS"}
+        Weighted or ordinary least squares.
+    name : str
+        The workflow's name.
+    metadata : dict, optional
+        The scan's sidecar.
+    dwi_mask : {"robust", "otsu"}
+        How the brain is found.
 
     Inputs
     ------
@@ -45,6 +58,11 @@ def init_tensor_wf(
         On the input's grid; diffusivities in mm2/s.
     quality_file
         JSON of the series' quality measures and flags.
+
+    Examples
+    --------
+    >>> workflow = init_tensor_wf(fit="OLS")
+    >>> workflow.inputs.inputnode.dwi_file = "sub-01_dwi.nii.gz"
     """
     steps = {"correct_distortion": correct_distortion, "repair_slices": repair_slices, "dwi_mask": dwi_mask}
     tensor = Node(FitTensor(denoise=denoise, correct_motion=correct_motion, fit=fit, **steps), name="fit", mem_gb=3)
@@ -63,6 +81,13 @@ def init_tensor_wf(
 
 def init_dwi_regions_wf(name: str = "dwi_regions_wf", *, dwi_mask: str = "robust") -> Workflow:
     """Place the hippocampus and amygdala on tensor maps, ours or another tool's.
+
+    Parameters
+    ----------
+    name : str
+        The workflow's name.
+    dwi_mask : {"robust", "otsu"}
+        As the maps were masked.
 
     Inputs
     ------
@@ -83,6 +108,11 @@ def init_dwi_regions_wf(name: str = "dwi_regions_wf", *, dwi_mask: str = "robust
         4 x 4 text matrix from MNI152NLin6Asym RAS mm to the scan's.
     quality_file
         JSON of the route taken and the quality gate's measures.
+
+    Examples
+    --------
+    >>> workflow = init_dwi_regions_wf()
+    >>> workflow.inputs.inputnode.fa_file = "dti_FA.nii.gz"
     """
     fields = ["fa_file", "md_file", "mask_file", "tensor_quality_file", *T1W_FIELDS]
     place = Node(PlaceDiffusionRegions(dwi_mask=dwi_mask), name="place", mem_gb=1)
@@ -110,6 +140,11 @@ def init_dwi_wf(
 ) -> Workflow:
     """From a raw diffusion scan to maps, regions and regional means.
 
+    Parameters
+    ----------
+    denoise, correct_motion, fit, name, metadata, correct_distortion, repair_slices, dwi_mask
+        See :func:`init_tensor_wf`.
+
     Inputs
     ------
     dwi_file, bval_file, bvec_file, metadata, further_runs, fieldmaps
@@ -123,6 +158,11 @@ def init_dwi_wf(
         As from those two workflows.
     measures_file
         JSON of each map's regional means, with CSF left out.
+
+    Examples
+    --------
+    >>> workflow = init_dwi_wf(denoise=False)
+    >>> workflow.inputs.inputnode.dwi_file = "sub-01_dwi.nii.gz"
     """
     tensor = init_tensor_wf(
         denoise,

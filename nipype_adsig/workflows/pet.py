@@ -24,8 +24,16 @@ def init_pet_wf(
 ) -> Workflow:
     """From one PET scan to SUVR in template space.
 
-    For other tools' outputs, turn off what they have done: ``realign`` for motion-corrected frames,
-    ``register`` for a scan in an MNI space, and ``normalise`` for one that is SUVR already.
+    Parameters
+    ----------
+    fwhm, reference_region, backend
+        As the options of those names.
+    use_t1w : bool
+        Register through the person's T1 scan.
+    realign, register, normalise : bool
+        Turn off what another tool has done: motion correction, the warp to an MNI space, and the division into SUVR.
+    name : str
+        The workflow's name.
 
     Inputs
     ------
@@ -44,6 +52,11 @@ def init_pet_wf(
         JSON of the route taken, the quality gate's measures and the frames used.
     measures_file
         JSON of regional SUVR.
+
+    Examples
+    --------
+    >>> workflow = init_pet_wf(fwhm=6)
+    >>> workflow.inputs.inputnode.pet_file = "sub-01_pet.nii.gz"
     """
     steps = BACKENDS[backend]
     reference = reference_region if normalise else None

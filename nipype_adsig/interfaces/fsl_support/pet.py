@@ -1,13 +1,12 @@
 """Interfaces that prepare PET for FLIRT and FNIRT, and take their results back."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 from nipype.interfaces import fsl
 from nipype.interfaces.base import File, TraitedSpec
 
+from nipype_adsig.allocation import environment
 from nipype_adsig.interfaces.base import Interface
 from nipype_adsig.interfaces.fsl_support.registration import OwnT1wInputSpec, load_own_t1w
 from nipype_adsig.interfaces.fsl_support.staging import require_plain_path, write_rows
@@ -40,8 +39,7 @@ class AverageFramesByFlirt(AverageFrames):
 
         staged = {f"frame{number}": staged_frame(image) for number, image in enumerate(frames.images)}
         first, *others = _save(staged, folder).values()
-        # nipype calls home when a stock interface is built.
-        with patch.dict(os.environ, NIPYPE_NO_ET="1", FSLOUTPUTTYPE="NIFTI_GZ"):
+        with environment(FSLOUTPUTTYPE="NIFTI_GZ"):  # Or nipype warns.
             flirt = fsl.FLIRT(reference=first, dof=6, cost="normcorr", no_search=True, output_type="NIFTI_GZ")
         matrices = [np.loadtxt(flirt.run(cwd=str(folder), in_file=file).outputs.out_matrix_file) for file in others]
         grid = Grid.of(staged["frame0"])

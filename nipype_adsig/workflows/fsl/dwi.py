@@ -20,7 +20,7 @@ FITTED_FIELDS = ["fa_file", "md_file", "mask_file"]
 def init_dwi_regions_wf(name: str = "dwi_regions_wf", *, dwi_mask: str = "robust") -> Workflow:
     """FLIRT to the template, then FNIRT to the person's T1 if that is fine enough, else to the template.
 
-    Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_regions_wf`.
+    Parameters, Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_regions_wf`.
     """
     inputnode = Node(IdentityInterface([*FITTED_FIELDS, "tensor_quality_file", *T1W_FIELDS]), name="inputnode")
     stage = Node(StageMaps(dwi_mask=dwi_mask), name="stage", mem_gb=1)
@@ -55,7 +55,7 @@ def init_dwi_wf(
 ) -> Workflow:
     """From a raw diffusion scan to maps, regions and regional means; see :func:`.init_tensor_wf`.
 
-    Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_wf`.
+    Parameters, Inputs and Outputs are those of :func:`nipype_adsig.workflows.dwi.init_dwi_wf`.
     """
     raw, maps = [*RAW_FIELDS, *SESSION_FIELDS], {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
     inputnode = Node(IdentityInterface([*raw, *T1W_FIELDS]), name="inputnode")
