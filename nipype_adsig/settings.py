@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from nipype_adsig.core.maps import further_maps, map_name, parse_windows
 from nipype_adsig.errors import InputError
 
 STUDY, VALIDATION, LABELS, CONFOUNDS = "what to study", "validation", "labels and people", "confounds"
@@ -23,7 +24,7 @@ _UNRECORDED_METHODS: dict[str, dict[str, Any]] = {
     "ensemble": {"vocabularies": 1, "whole-brain": False},
 }
 
-Map = Literal["FA", "MD", "RD", "AxD", "T1w", "SUVR"]
+Map = Annotated[str, AfterValidator(map_name)]
 Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD"]
 Classifier = Literal["rbf-svm", "linear-svm", "logistic", "random-forest", "boosted-trees"]
 Fusion = Literal["none", "feature", "histogram", "decision"]
@@ -34,6 +35,18 @@ def _as_list(value: Any) -> Any:
     if isinstance(value, dict):
         return [f"{key}={meaning}" for key, meaning in value.items()]
     return [value] if isinstance(value, str | Path | int | float) else value
+
+
+def _windows(pairs: list[str]) -> list[str]:
+    return [f"{name}={value}" for name, value in parse_windows(pairs).items()]
+
+
+def maps_of(method: str) -> list[str]:
+    """The maps that a value of ``--method`` names."""
+    try:
+        return list(dict.fromkeys(map(map_name, method.partition(":")[2].split("+")))) if ":" in method else []
+    except ValueError as error:
+        raise InputError(f"--method {method}: {error}") from error
 
 
 # One value may stand for a list of one, a dict for a list of pairs, and a value given twice counts once.
@@ -63,9 +76,12 @@ class Settings(Options):
     method: Annotated[list[str], *Many] = option(
         [], STUDY, "NAME[:MAP+MAP]", "methods to compare (default: sift-bow ensemble); the baselines run beside them")
     maps: Annotated[list[Map], *Many] = option(
-        [], STUDY, "NAME", "maps for the methods that name none (default: those of the method's paper)")
-    roi: Annotated[list[Literal["hippocampus", "amygdala"]], *Many] = option(
-        ["hippocampus"], STUDY, "NAME", "regions to describe", min_length=1)
+        [], STUDY, "NAME", "FA MD RD AxD T1w SUVR or any *_param-NAME_dwimap (default: those of the method's paper)")
+    map_window: Annotated[list[str], *Many, AfterValidator(_windows)] = option(
+        [], STUDY, "NAME=VALUE", "the value that counts as white in another tool's map")
+    roi: Annotated[list[str], *Many] = option(
+        ["hippocampus"], STUDY, "NAME", "regions to describe: ours, FreeSurfer's or an atlas's", min_length=1)
+    atlas: Absolute | None = option(None, STUDY, "FILE", "a lab's label image in MNI space, with its *_dseg.tsv")
     task: Annotated[list[Task], *Many] = option(
         [], STUDY, "NAME", "the later class is the positive one (default: all that the labels allow)")
     outcome: str | None = option(None, STUDY, "COLUMN", "predict this number, such as MMSE or age, in place of a class")
@@ -157,6 +173,10 @@ class Settings(Options):
     method_settings: dict[str, dict[str, Any]] = {}
     # What a relative path among the methods' settings starts from.
     config_folder: Absolute | None = None
+
+    def further_maps(self) -> list[str]:
+        """The maps asked for that only another tool can give."""
+        return further_maps([*self.maps, *(name for method in self.method for name in maps_of(method))])
 
     def of(self, *groups: str) -> dict[str, Any]:
         """The plain values of the options in these groups, by their TOML names."""

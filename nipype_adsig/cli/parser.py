@@ -11,7 +11,7 @@ from nipype_adsig.settings import CONFOUNDS, EXECUTION, PREDICT_OPTIONS, STUDY, 
 EXECUTION_OPTIONS = options_in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
 TABLE_OPTIONS = options_in(STUDY, VALIDATION, CONFOUNDS, EXECUTION)
-TABLE_OPTIONS -= {"maps", "roi", "fusion", "test_dataset", "test_labels"}
+TABLE_OPTIONS -= {"maps", "map_window", "roi", "atlas", "fusion", "test_dataset", "test_labels"}
 TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
 TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
 

@@ -15,12 +15,17 @@ LABEL_TYPE = np.int16
 
 @dataclass(frozen=True)
 class Region:
-    """``labels`` has a number for each side. ``image`` is the lab's label image that defines the region, if any."""
+    """``labels`` has a number for each side.
+
+    ``image`` is the lab's label image that draws the region, if any: an atlas in MNI space, or one that is ``shared``
+    by scans in a common space. An atlas's numbers are negative here, so that they are never taken for FreeSurfer's.
+    """
 
     name: str
     labels: Mapping[str, int] = field(hash=False)
     tissue: Tissue = "grey"
     image: Path | None = None
+    shared: bool = False
 
     def part_name(self, side: str) -> str:
         """How one side's measures begin, as ``hippocampus_left``."""
@@ -28,6 +33,10 @@ class Region:
 
     def part_words(self, side: str) -> str:
         return f"{side} {self.name}".strip()
+
+
+# One side of a region, and its label.
+Part = tuple[Region, str, int]
 
 
 class RegionSet(Mapping[str, Region]):
@@ -56,8 +65,7 @@ class RegionSet(Mapping[str, Region]):
         return RegionSet(self[name] for name in names)
 
     @property
-    def parts(self) -> list[tuple[Region, str, int]]:
-        """Each side of each region, with its label."""
+    def parts(self) -> list[Part]:
         return [(region, side, label) for region in self.values() for side, label in region.labels.items()]
 
     @property
@@ -68,6 +76,10 @@ class RegionSet(Mapping[str, Region]):
     def sides(self) -> dict[str, list[int]]:
         found = {side: [label for _, own, label in self.parts if own == side] for side in (LEFT, RIGHT, UNSIDED)}
         return {side: labels for side, labels in found.items() if labels}
+
+    @property
+    def medial(self) -> "RegionSet":
+        return RegionSet(region for region in self.values() if region in MEDIAL.values())
 
     @property
     def further(self) -> "RegionSet":
@@ -94,9 +106,10 @@ CORTEX = RegionSet(
     for number, name in enumerate(_PARCELS.split(), 1)
     if name != "corpuscallosum"  # FreeSurfer no longer writes it.
 )
+TEMPORAL_HORN = _paired("temporal-horn", 5, 44, "fluid")
 # The deep nuclei are nearly as bright as white matter in T1, so they are not told from it.
 _DEEP = [
-    _paired("temporal-horn", 5, 44, "fluid"),
+    TEMPORAL_HORN,
     _paired("lateral-ventricle", 4, 43, "fluid"),
     _paired("thalamus", 10, 49, "mixed"),
     _paired("caudate", 11, 50, "mixed"),
@@ -108,6 +121,10 @@ _DEEP = [
     Region("brainstem", {UNSIDED: 16}, "mixed"),
 ]
 FREESURFER = MEDIAL | CORTEX | RegionSet(_DEEP)
+FORNIX = Region("fornix", {UNSIDED: 250}, "white")
+# These numbers are our own.
+CINGULUM = _paired("cingulum", 20001, 20002, "white")
+KNOWN = FREESURFER | RegionSet([FORNIX, CINGULUM])
 
 
 def labels_of(names: str) -> tuple[int, ...]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nipype_adsig import __version__
+from nipype_adsig.core.maps import MAP_OF_PARAM
 from nipype_adsig.dataset import written
-from nipype_adsig.dataset.scans import DATATYPES, MAP_OF_PARAM, Scan, read_json_object
+from nipype_adsig.dataset.scans import DATATYPES, Scan, read_json_object
 from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_json, write_text
@@ -22,6 +23,8 @@ _ENDINGS = {
     "affine": f"from-{TEMPLATE}_to-scan_mode-points_xfm.txt",
     "SUVR": f"space-{TEMPLATE}_desc-suvr_pet.nii.gz",
     "template_regions": f"space-{TEMPLATE}_desc-roi_dseg.nii.gz",
+    "atlas": "desc-atlas_dseg.nii.gz",
+    "template_atlas": f"space-{TEMPLATE}_desc-atlas_dseg.nii.gz",
     "T1w": "desc-preproc_T1w.nii.gz",
 } | {name: f"model-tensor_param-{param}_dwimap.nii.gz" for param, name in MAP_OF_PARAM.items()}
 
@@ -41,7 +44,7 @@ class Derivatives:
             return self.root / scan.participant_id / "figures" / f"{scan.stem}_desc-roi_{scan.modality}.jpg"
         if role == "status":
             return self.root / scan.participant_id / "log" / f"{scan.key}_status.json"
-        ending, stem = _ENDINGS[role], scan.stem
+        ending, stem = _ENDINGS.get(role, f"param-{role.lower()}_dwimap.nii.gz"), scan.stem
         if "_space-" in stem and ending.startswith("space-"):  # A name has one space.
             ending = ending.partition("_")[2] if "SUVR" in scan.files else ending
             stem = stem if "SUVR" in scan.files else re.sub(r"_space-[^_]+", "", stem)

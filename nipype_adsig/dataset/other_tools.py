@@ -36,10 +36,10 @@ _LAYOUTS = [
     (rf"/t1_linear/[^/]*_T1w{_NII}", "T1w", 3),
     (r"/mri/nu\.mgz$", "T1w", 1),
     (r"/mri/norm\.mgz$", "T1w", 2),
-    (rf"_desc-aseg_dseg{_NII}", "regions", 0),
-    (rf"_desc-aparcaseg_dseg{_NII}", "regions", 1),
-    (r"/mri/aseg\.mgz$", "regions", 2),
-    (r"/mri/aparc\+aseg\.mgz$", "regions", 3),
+    (rf"_desc-aseg_dseg{_NII}", "regions", 1),
+    (rf"_desc-aparcaseg_dseg{_NII}", "regions", 0),
+    (r"/mri/aseg\.mgz$", "regions", 3),
+    (r"/mri/aparc\+aseg\.mgz$", "regions", 2),
     (rf"_all_\w+_firstseg{_NII}", "regions", 2),
     (rf"_desc-preproc_pet{_NII}", "pet", 1),
     (rf"/pet_linear/[^/]*_desc-Crop_[^/]*_pet{_NII}", "pet", 2),
@@ -49,7 +49,7 @@ _LAYOUTS = [
     (rf"/pet/preprocessing/.*_suvr-[^/]*_pet{_NII}", "pet", 3),
 ]
 _SOURCE_ENTITIES = ("acq", "trc", "ce", "rec", "dir", "run")
-_SKIPPED = r"work|fsaverage\w*|.+\.bedpostX"
+SKIPPED = r"work|fsaverage\w*|.+\.bedpostX"
 Sessions = dict[str, set[str]]
 
 
@@ -183,7 +183,7 @@ def _derived_scans(
 
 def _outputs_in(folder: Path) -> list[_Found]:
     """All that is recognised, less FreeSurfer's templates, which blend a person's visits."""
-    found = list(filter(None, map(_recognise, files_under(folder, _SKIPPED))))
+    found = list(filter(None, map(_recognise, files_under(folder, SKIPPED))))
     subjects = {file.path.parents[1] for file in found if file.path.suffix == ".mgz"}
     bases = {subject.name.partition(".long.")[2] for subject in subjects}
     templates = {s for s in subjects if ".long." not in s.name and (s.name in bases or (s / "base-tps").exists())}
@@ -260,11 +260,13 @@ def with_other_tools(
     own_folder: Path | None,
     shared: bool,
     root: Path | None = None,
+    further: Sequence[Path] = (),
 ) -> list[Scan]:
     """The dataset's scans, with a session's modality replaced wherever one of ``folders`` has it.
 
     ``own_folder`` is the dataset if it is itself a derivative, whose segmentations serve too. With ``shared``, the
     study has one label image for all, so images in a template's space are preferred. ``root`` is the dataset's folder.
+    ``further`` are files of other maps that the study reads, which may be all that a folder gives.
     """
     images, filters = _raw_images(root, scans), read_filters(filter_file)
     sessions = _sessions(images)
@@ -273,7 +275,7 @@ def with_other_tools(
     for folder in [*folders, *filter(None, [own_folder])]:
         placed = [(names.visit_of(found.path, folder), found) for found in _outputs_in(folder)]
         files = [(visit, found) for visit, found in placed if visit and _allowed(found, visit, filters)]
-        if not files and folder != own_folder:
+        if not files and folder != own_folder and not any(path.is_relative_to(folder) for path in further):
             raise InputError(
                 f"--derivatives {folder}: no output of a known tool was found there for a person and visit of the "
                 "dataset" + f" that {filter_file} allows" * bool(filter_file)

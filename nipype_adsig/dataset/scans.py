@@ -9,12 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nipype_adsig.core.maps import MAP_OF_PARAM, further_maps, is_map
 from nipype_adsig.dataset.ids import People
 from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.errors import InputError
 
-MODALITY_OF_MAP = {"FA": "dwi", "MD": "dwi", "RD": "dwi", "AxD": "dwi", "T1w": "T1w", "SUVR": "pet"}
-MAP_OF_PARAM = {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
 DATATYPES = {"dwi": "dwi", "T1w": "anat", "pet": "pet"}
 MODALITY_OF_SUFFIX = {"dwi": "dwi", "dwimap": "dwi", "T1w": "T1w", "UNIT1": "T1w", "pet": "pet"}
 # What a filter may name that pybids does not know, or not in every version.
@@ -61,8 +60,8 @@ class Scan(BaseModel):
         if "pet" in self.files:
             return ["SUVR"]
         if "dwi" in self.files:
-            return list(MAP_OF_PARAM.values())
-        return [role for role in self.files if role in MODALITY_OF_MAP] + ["RD"] * ({"L2", "L3"} <= set(self.files))
+            return [*MAP_OF_PARAM.values(), *further_maps(self.files)]
+        return [role for role in self.files if is_map(role)] + ["RD"] * ({"L2", "L3"} <= set(self.files))
 
     def metadata(self) -> dict[str, Any]:
         """The sidecars merged, the nearest winning."""
@@ -168,7 +167,7 @@ def why_no_scan(path: Path, root: Path) -> str | None:
     if entities.get("part", "mag") != "mag":
         return f"it is the {entities['part']} part, and only magnitudes are read"
     if suffix == "dwimap" and entities.get("param") not in MAP_OF_PARAM:
-        return "it is not a map of FA, MD, RD or AD"
+        return "it is not a map of FA, MD, RD or AD, and --maps does not name it"
     return None
 
 

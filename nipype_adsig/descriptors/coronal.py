@@ -36,4 +36,4 @@ def coronal_slices(
     for depth in np.clip(back + length * (np.arange(count) + 0.5) / count, depths.min(), depths.max()):
         plane = Box((columns, 1, rows), from_matvec(axes, scan.rotation @ [corner[0], depth, corner[2]]))
         slices.append(sample(scan.map(name), plane, order=1, mode="grid-constant")[:, 0].T)
-    return ndimage.median_filter(np.clip(np.array(slices) / scan.window(name), 0, 1), size=(1, 3, 3))
+    return ndimage.median_filter(scan.scaled(name, np.array(slices)), size=(1, 3, 3))

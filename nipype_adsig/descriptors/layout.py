@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.descriptors.scan import Box, ScanImages, sample
 from nipype_adsig.imaging.images import load_image
 
@@ -25,7 +26,7 @@ def coarse_view(file: str, stamp: str, box: Box) -> np.ndarray:
     return _coarse(file, stamp, tuple(map(int, box.shape)), box.affine.astype(float).tobytes())
 
 
-def surroundings(regions_file: str, roi: Sequence[str]) -> Box:
+def surroundings(regions_file: str, roi: Sequence[str] | RegionSet) -> Box:
     scan = ScanImages({}, regions_file, roi)
     return scan.box([label for side in scan.sides().values() for label in side], margin_mm=20, voxel_mm=1.5)
 

@@ -1,5 +1,6 @@
 """One medial temporal lobe of a scan on the template's grid; the right one is mirrored onto the left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -49,16 +50,19 @@ class Deformation:
 
 @dataclass
 class Lobe:
-    """``pose`` leads from the left lobe's template mm to the scan's; ``view`` is the scan's own grid."""
+    """``pose`` leads from the left lobe's template mm to the scan's; ``view`` is the scan's own grid.
+
+    ``priors`` has a :func:`region_prior` for each region. A patch around any other region is a lobe too.
+    """
 
     pose: np.ndarray
     view: Grid
-    spacing: float
-    roi: tuple[str, ...]
+    grid: Grid
+    priors: Sequence[tuple[np.ndarray, np.ndarray]]
 
-    @cached_property
-    def grid(self) -> Grid:
-        return lobe_grid(self.spacing)
+    @property
+    def spacing(self) -> float:
+        return float(self.grid.affine[0, 0])
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -85,7 +89,7 @@ class Lobe:
             np.exp(-0.5 * ((np.arange(size) - at[:, None]) / sigma) ** 2).astype(np.float32)
             for size, at in zip(self.grid.shape, centres, strict=True)
         ]
-        near = np.any([region_prior(name, self.spacing)[1][np.ix_(*centres)] <= REACH_MM for name in self.roi], axis=0)
+        near = np.any([distance[np.ix_(*centres)] <= REACH_MM for _, distance in self.priors], axis=0)
 
         def sums(layers: np.ndarray) -> np.ndarray:
             layers = layers.reshape(*self.grid.shape, -1).astype(np.float32, copy=False)

@@ -9,7 +9,7 @@ from scipy import ndimage
 from sklearn.cluster import KMeans
 
 from nipype_adsig.descriptors.hog import oriented_gradients
-from nipype_adsig.descriptors.lobes import MIRROR, STIFF, SUPPLE, Deformation, Lobe, region_prior, symmetric
+from nipype_adsig.descriptors.lobes import MIRROR, STIFF, SUPPLE, Deformation, Lobe, lobe_grid, region_prior, symmetric
 from nipype_adsig.descriptors.reference import fitted_pose, packaged_reference, placed_reference
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
@@ -24,7 +24,7 @@ def shows_anatomy(maps: Sequence[str]) -> bool:
     return any(name in maps for name in ("T1w", *DIFFUSIVITIES))
 
 
-def _anatomy(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
+def anatomy_of(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:
     if "T1w" in maps:
         return scan.map("T1w")
     diffusivity = scan.map(next(name for name in DIFFUSIVITIES if name in maps))
@@ -51,14 +51,18 @@ def _volumes(lobe: Lobe, anatomy: np.ndarray, levels: np.ndarray, warps: Sequenc
     warped = [warp.jacobian * tissue_shares(warp.pull(anatomy), levels) for warp in warps]
     grey, fluid = np.mean([tissue_shares(anatomy, levels), *warped], axis=0)
     volumes = []
-    for probability, distance in (region_prior(name, lobe.spacing) for name in lobe.roi):
+    for probability, distance in lobe.priors:
         rim = np.log(lobe.mean(fluid, distance <= RIM_MM) + 1e-3)
         volumes += [lobe.mean(grey, probability), rim, lobe.mean(grey, distance <= CORTEX_MM)]
     return volumes
 
 
-def _describe_lobe(
-    lobe: Lobe, maps: dict[str, np.ndarray], anatomy: np.ndarray | None, reference: np.ndarray, levels: np.ndarray
+def describe_lobe(
+    lobe: Lobe,
+    maps: dict[str, np.ndarray],
+    anatomy: np.ndarray | None,
+    reference: np.ndarray | None,
+    levels: np.ndarray,
 ) -> dict[str, np.ndarray]:
     blurred = [ndimage.gaussian_filter(volume, 0.7) for volume in maps.values()]
     cells = [lobe.pooled(oriented_gradients(v, lobe.spacing), 2 * lobe.spacing, 4 * lobe.spacing) for v in blurred]
@@ -66,14 +70,16 @@ def _describe_lobe(
     # T1 has no units: its values count only as tissue.
     measured = [volume for name, volume in maps.items() if name != "T1w"]
     if anatomy is not None:
-        stiff, supple = (lobe.deformation(reference, anatomy, schedule) for schedule in (STIFF, SUPPLE))
+        warps = [] if reference is None else [lobe.deformation(reference, anatomy, way) for way in (STIFF, SUPPLE)]
         found["tissue"] = lobe.pooled(np.moveaxis(tissue_shares(anatomy, levels), 0, -1), 2, 2)
-        found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
-        regional += _volumes(lobe, anatomy, levels, (stiff, supple))
-        measured = [stiff.pull(volume) for volume in measured]
+        regional += _volumes(lobe, anatomy, levels, warps)
+        if warps:
+            stiff, supple = warps
+            found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
+            measured = [stiff.pull(volume) for volume in measured]
     if measured:
         found["values"] = lobe.pooled(np.stack(measured, axis=-1), 2, 4)
-        regional += [lobe.mean(v, region_prior(name, lobe.spacing)[0]) for v in measured for name in lobe.roi]
+        regional += [lobe.mean(v, probability) for v in measured for probability, _ in lobe.priors]
     return found | {"regional": np.array(regional)}
 
 
@@ -89,16 +95,16 @@ def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path |
     """
     spacing = 1.0 if "T1w" in maps else 2.0
     reference = packaged_reference() if reference_file is None else placed_reference(reference_file, scan)
-    anatomy = _anatomy(scan, maps) if shows_anatomy(maps) else None
+    anatomy = anatomy_of(scan, maps) if shows_anatomy(maps) else None
     pose, view = fitted_pose(scan, anatomy, reference), Grid.of(scan.map(maps[0]))
-    lobes = [Lobe(pose @ side, view, spacing, tuple(scan.roi)) for side in (np.eye(4), MIRROR)]
+    priors = [region_prior(name, spacing) for name in scan.described.medial]
+    lobes = [Lobe(pose @ side, view, lobe_grid(spacing), priors) for side in (np.eye(4), MIRROR)]
     fixed = symmetric(reference, reference, lobes[0].grid)
     anatomies = [None if anatomy is None else lobe.values(anatomy) for lobe in lobes]
     brain = [a[lobe.seen & (fixed > 0) & (a > 0)] for a, lobe in zip(anatomies, lobes, strict=True) if a is not None]
     levels = tissue_levels(np.concatenate(brain)) if sum(map(len, brain)) else np.arange(3.0)
-    windows = {name: scan.window(name) for name in maps}
     sides = []
     for lobe, tissue in zip(lobes, anatomies, strict=True):
-        volumes = {name: np.clip(lobe.values(scan.map(name)) / windows[name], 0, 1) for name in maps}
-        sides.append(_describe_lobe(lobe, volumes, tissue, fixed, levels))
+        volumes = {name: scan.scaled(name, lobe.values(scan.map(name))) for name in maps}
+        sides.append(describe_lobe(lobe, volumes, tissue, fixed, levels))
     return {key: np.array([side[key] for side in sides], np.float32) for key in sides[0]}

@@ -22,12 +22,23 @@ def has_paper_regions(scan: ScanImages, name: str) -> bool:
 
 
 def described_regions(scan: ScanImages, name: str, voxel_mm: float) -> dict[str, Region]:
-    """The tau paper's ten for SUVR on the standard grid; else the study's regions on each side. Voxels are cubes."""
+    """The tau paper's ten for SUVR on the standard grid, else each side's hippocampus and amygdala as one region.
+
+    Each side of a further region is added by itself. Voxels are cubes.
+    """
+    further = {region.part_name(side): [label] for region, side, label in scan.described.further.parts}
     if has_paper_regions(scan, name):
         regions = {key: _atlas_region(scan.map(name), labels, voxel_mm) for key, labels in PAPER_REGIONS.items()}
+        wanted = further
     else:
-        boxes = {side: (scan.box(labels, 2 * voxel_mm, voxel_mm), labels) for side, labels in scan.sides().items()}
-        regions = {side: Region(box, scan.mask(labels, box)) for side, (box, labels) in boxes.items()}
+        regions = {}
+        wanted = {side: own for side, own in scan.described.medial.sides.items() if scan.present & set(own)} | further
+    for key, own in wanted.items():
+        if not scan.present & set(own):
+            raise UnusableScanError("coverage", f"the label image has no {key.replace('_', ' ')} region")
+        box = scan.box(own, 2 * voxel_mm, voxel_mm)
+        # A thin region may fill no cube by half.
+        regions[key] = Region(box, mask if (mask := scan.mask(own, box)).any() else scan.mask(own, box, 0))
     for key, region in regions.items():
         if not region.mask.any():
             raise UnusableScanError("coverage", f"the {key.replace('_', ' ')} region holds no voxel of {name}")

@@ -35,9 +35,11 @@ def rough_pose(scan: ScanImages) -> np.ndarray:
     if scan.affine_file is not None:
         return scan.from_template
     shifts = [
-        scan.points([label]).mean(axis=0) - atlas_points(label).mean(axis=0) for _, label in labelled_regions(scan)
+        scan.points([label]).mean(axis=0) - atlas_points(label).mean(axis=0)
+        for region, label in labelled_regions(scan)
+        if region.name in scan.described.medial
     ]
-    return from_matvec(np.eye(3), np.mean(shifts, axis=0))
+    return from_matvec(np.eye(3), np.mean(shifts, axis=0)) if shifts else np.eye(4)
 
 
 def fit_reference(

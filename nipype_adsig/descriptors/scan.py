@@ -9,12 +9,12 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import linalg, ndimage
 
-from nipype_adsig.core.regions import MEDIAL
+from nipype_adsig.core.maps import OWN_MAPS, WINDOWS
+from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.images import load_image, load_labels
-
-# Fixed physical windows: scaling a scan by its own range would erase the change that is looked for.
-WINDOWS = {"FA": 0.8, "MD": 3e-3, "RD": 3e-3, "AxD": 3.5e-3, "SUVR": 3.0}
+from nipype_adsig.imaging.regions.labelled import labelled_voxels
+from nipype_adsig.imaging.regions.names import choose_regions
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,28 @@ class ScanImages:
     Parameters
     ----------
     map_files : dict
-        Map name (FA, MD, RD, AxD, T1w, SUVR) to file.
+        Map name (FA, MD, RD, AxD, T1w, SUVR, or another tool's in capitals) to file.
     regions_file : str
         Label image.
-    roi : list of str
+    roi : list of str or RegionSet
         The regions that the study describes.
     affine_file : str, optional
         The matrix from template to scan millimetres; none where the inputs already share a space.
     measures : dict
         The scan's regional values, as in features.tsv.
+    atlas_file : str, optional
+        A lab's atlas as it was placed, on the grid of ``regions_file``.
+    windows : dict
+        The value that counts as white in another tool's map, by its name.
     """
 
     map_files: Mapping[str, str]
     regions_file: str
-    roi: Sequence[str] = ("hippocampus",)
+    roi: Sequence[str] | RegionSet = ("hippocampus",)
     affine_file: str | None = None
     measures: Mapping[str, float] = field(default_factory=dict)
+    atlas_file: str | None = None
+    windows: Mapping[str, float] = field(default_factory=dict)
     _maps: dict[str, nib.Nifti1Image] = field(default_factory=dict, init=False, repr=False)
     _samples: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -70,6 +76,10 @@ class ScanImages:
         if name not in self._maps:
             self._maps[name] = nib.as_closest_canonical(load_image(self.map_files[name]))
         return self._maps[name]
+
+    @cached_property
+    def described(self) -> RegionSet:
+        return self.roi if isinstance(self.roi, RegionSet) else choose_regions(self.roi).described
 
     @cached_property
     def regions(self) -> nib.Nifti1Image:
@@ -87,14 +97,16 @@ class ScanImages:
     @cached_property
     def _labelled(self) -> tuple[np.ndarray, np.ndarray]:
         """The labelled voxels and their labels, found once because the whole grid is large."""
-        labels = np.asarray(self.regions.dataobj)
-        return np.argwhere(labels), labels[labels != 0]
+        atlas = None if self.atlas_file is None else nib.as_closest_canonical(load_labels(self.atlas_file))
+        return labelled_voxels(self.regions, atlas)
+
+    @cached_property
+    def present(self) -> set[int]:
+        return set(np.unique(self._labelled[1]).tolist())
 
     def sides(self) -> dict[str, list[int]]:
-        """The study's labels on the left and on the right, where the label image has any."""
-        present = set(self._labelled[1].tolist())
-        sides = MEDIAL.only(self.roi).sides
-        sides = {side: labels for side, labels in sides.items() if present & set(labels)}
+        """The study's labels on the left, on the right and on neither side (""), where the label image has any."""
+        sides = {side: labels for side, labels in self.described.sides.items() if self.present & set(labels)}
         if not sides:
             raise UnusableScanError("coverage", f"the label image has no {' or '.join(self.roi)}")
         return sides
@@ -113,21 +125,42 @@ class ScanImages:
         shape = np.floor((high - low) / voxel_mm + 1e-3).astype(int) + 1
         return Box(tuple(shape), nib.affines.from_matvec(self.rotation * voxel_mm, self.rotation @ low))
 
-    def mask(self, labels: Sequence[int], box: Box) -> np.ndarray:
-        member = np.isin(np.asarray(self.regions.dataobj), labels).astype(np.float32)
-        return sample(nib.Nifti1Image(member, self.regions.affine), box, order=1, mode="grid-constant") > 0.49
+    def mask(self, labels: Sequence[int], box: Box, share: float = 0.49) -> np.ndarray:
+        (voxels, found), member = self._labelled, np.zeros(self.regions.shape, np.uint8)
+        member[tuple(voxels[np.isin(found, labels)].T)] = 1
+        return sample(nib.Nifti1Image(member, self.regions.affine), box, order=1, mode="grid-constant") > share
 
     def window(self, name: str) -> float:
         """The value that counts as white. T1 has no units, so there it is the white matter near the regions."""
-        if name in WINDOWS:
-            return WINDOWS[name]
+        if name != "T1w":
+            return self.windows.get(name, WINDOWS.get(name, 1.0))
         labels = [label for side in self.sides().values() for label in side]
         nearby = sample(self.map(name), self.box(labels, margin_mm=10, voxel_mm=2), order=1)
         return max(1.1 * float(np.percentile(nearby, 95)), 1e-12)
 
+    def has_window(self, name: str) -> bool:
+        return name in OWN_MAPS or name in WINDOWS or name in self.windows
+
+    def scaled(self, name: str, values: np.ndarray) -> np.ndarray:
+        """From 0 to 1. A map with no window keeps its values, which are then standardised in the training fold."""
+        return np.clip(values / self.window(name), 0, 1) if self.has_window(name) else values
+
+    def check_further_map(self, name: str) -> None:
+        """Refuse another tool's map that misses the regions, or that its window would turn all white or all black."""
+        box = self.box([label for side in self.sides().values() for label in side], margin_mm=4, voxel_mm=2)
+        found = sample(self.map(name), box, order=0, mode="grid-constant")
+        if not found.any():
+            raise UnusableScanError("coverage", f"{name} has no values in the regions; is it in the scan's space?")
+        typical, high = np.percentile(found[found != 0], [25, 99]) / self.window(name)
+        if self.has_window(name) and (typical > 1 or high < 0.01):
+            reason = (
+                f"{name} reaches {high * self.window(name):.2g} in the regions, where white is {self.window(name):g}"
+            )
+            raise UnusableScanError("quality", f"{reason}: if its units differ, give --map-window {name}=VALUE")
+
     def windowed(self, name: str, box: Box, order: int = 2) -> np.ndarray:
-        """The map on the box, from 0 to 1."""
+        """The map on the box, :meth:`scaled`."""
         key = (name, box.shape, box.affine.tobytes(), order)
         if key not in self._samples:
-            self._samples[key] = np.clip(sample(self.map(name), box, order) / self.window(name), 0, 1)
+            self._samples[key] = self.scaled(name, sample(self.map(name), box, order))
         return self._samples[key].copy()

@@ -26,6 +26,17 @@ def _enlarged(image: np.ndarray, zoom: int) -> np.ndarray:
     return np.clip(np.rint(large * 255), 0, 255).astype(np.uint8)
 
 
+def _grey(scan: ScanImages, name: str, scaled: np.ndarray) -> np.ndarray:
+    """A map with no window gets a fixed contrast: a tenfold change spans black to white.
+
+    Its level only shifts the greys, which SIFT and SURF do not see, since they describe gradients.
+    """
+    if scan.has_window(name) or not scaled.any():
+        return scaled
+    size = np.maximum(abs(scaled), np.finfo(np.float32).tiny)
+    return np.clip(0.5 + np.log10(size) - np.median(np.log10(size[scaled != 0])), 0, 1)
+
+
 def describe_region(
     scan: ScanImages,
     maps: Sequence[str],
@@ -53,7 +64,7 @@ def describe_region(
         box = scan.box(labels, margin_mm + CONTEXT_MM)
         box = _mirrored(box) if side == "right" else box
         near = ndimage.distance_transform_edt(~scan.mask(labels, box)) <= margin_mm
-        volumes = [scan.windowed(name, box) for name in maps]
+        volumes = [_grey(scan, name, scan.windowed(name, box)) for name in maps]
         to_template = np.linalg.inv(scan.from_template) @ box.affine
         for plane in range(3):
             for index in np.flatnonzero(np.moveaxis(near, plane, 0).any(axis=(1, 2)))[::step]:
@@ -81,5 +92,5 @@ def patch_at(scan: ScanImages, name: str, place: np.ndarray, pixels: int = 40) -
     affine = np.eye(4)
     affine[:3, :3] = scan.rotation * width / pixels
     affine[:3, 3] = apply_affine(scan.from_template, place[:3]) - affine[:3, :3] @ ((shape - 1) / 2)
-    values = sample(scan.map(name), Box(tuple(shape), affine), order=2) / scan.window(name)
-    return np.clip(values.take(0, plane), 0, 1).T[::-1]
+    values = sample(scan.map(name), Box(tuple(shape), affine), order=2)
+    return _grey(scan, name, scan.scaled(name, values)).take(0, plane).T[::-1]

@@ -4,30 +4,38 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
-from nipype_adsig.core.regions import MEDIAL
+from nipype_adsig.core.regions import AMYGDALA, HIPPOCAMPUS, Region
 from nipype_adsig.descriptors.scan import Box, ScanImages
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid
+from nipype_adsig.imaging.regions.drawings import drawn_points
 
 # Width, length and height in template mm: the atlas's region, and a rim for the fluid around it.
-EXTENT_MM = {"hippocampus": (36, 48, 44), "amygdala": (30, 24, 30)}
+EXTENT_MM = {HIPPOCAMPUS: (36, 48, 44), AMYGDALA: (30, 24, 30)}
+_RIM_MM = 4
 _SIGMA_PER_FWHM = 1 / np.sqrt(8 * np.log(2))
 
 
-def labelled_regions(scan: ScanImages) -> list[tuple[str, int]]:
-    """The name and label of each of the study's regions, left and right.
+def labelled_regions(scan: ScanImages) -> list[tuple[Region, int]]:
+    """Each of the study's regions with the label of each of its sides.
 
     A label image that everyone shares may leave a side out. One person's own may not: their features would not
     line up with the others'.
     """
-    present = np.unique(np.asarray(scan.regions.dataobj))
     found = []
-    for region in scan.roi:
-        missing = [side for side, label in MEDIAL[region].labels.items() if label not in present]
-        if len(missing) > (scan.affine_file is None):
-            raise UnusableScanError("coverage", f"the label image has no {' or '.join(missing)} {region}")
-        found += [(region, label) for label in MEDIAL[region].labels.values() if label in present]
+    for region in scan.described.values():
+        missing = [side for side, label in region.labels.items() if label not in scan.present]
+        if len(missing) > (scan.affine_file is None and len(region.labels) > 1):
+            raise UnusableScanError("coverage", f"the label image has no {region.part_words(' or '.join(missing))}")
+        found += [(region, label) for label in region.labels.values() if label in scan.present]
     return found
+
+
+def _extent(region: Region, label: int) -> tuple[int, ...]:
+    if region in EXTENT_MM:
+        return EXTENT_MM[region]
+    points = drawn_points(region, label)
+    return tuple(np.ceil(2 * (abs(points - points.mean(axis=0)).max(axis=0) + _RIM_MM)).astype(int).tolist())
 
 
 def region_voxels(scan: ScanImages, name: str, fwhm_mm: float = 4.0, voxel_mm: int = 2) -> np.ndarray:
@@ -37,7 +45,7 @@ def region_voxels(scan: ScanImages, name: str, fwhm_mm: float = 4.0, voxel_mm: i
     """
     linear, vectors = scan.from_template[:3, :3], []
     for region, label in labelled_regions(scan):
-        shape = EXTENT_MM[region]
+        shape = _extent(region, label)
         corner = scan.points([label]).mean(axis=0) - linear @ (np.array(shape) - 1) / 2
         box = Box(shape, from_matvec(linear, corner))
         smoothed = ndimage.gaussian_filter(scan.windowed(name, box, order=1), fwhm_mm * _SIGMA_PER_FWHM, mode="nearest")

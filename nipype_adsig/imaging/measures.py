@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.core.regions import MEDIAL
-from nipype_adsig.imaging.grids import Grid, resample, values, voxel_mm3
+from nipype_adsig.core.maps import further_maps
+from nipype_adsig.core.regions import MEDIAL, RegionSet
+from nipype_adsig.imaging.grids import Grid, resample, voxel_mm3
+from nipype_adsig.imaging.regions.labelled import labelled_voxels
 
 DIFFUSION_MAPS = ("FA", "MD", "RD", "AxD")
 # Tissue has an MD near 0.8e-3 mm2/s and CSF 3e-3. This leaves room for diseased tissue.
@@ -16,23 +18,31 @@ TEMPLATE_HEAD_MM3 = 2_090_000
 
 
 def measure_regions(
-    regions: nib.Nifti1Image, maps: Mapping[str, nib.Nifti1Image], affine: np.ndarray | None = None
+    regions: nib.Nifti1Image,
+    maps: Mapping[str, nib.Nifti1Image],
+    affine: np.ndarray | None = None,
+    placed: RegionSet = MEDIAL,
+    atlas: nib.Nifti1Image | None = None,
 ) -> dict[str, float]:
     """Means of the diffusion maps without CSF; with a ``T1w`` map, or with no map, volumes.
 
-    Regions that are absent get no entry. ``affine``, from template to scan, adds the head size.
+    Regions that are absent get no entry. ``affine``, from template to scan, adds the head size. ``atlas`` holds a
+    lab's regions, on the same grid.
     """
-    on_grid = {name: _on_grid(maps[name], regions) for name in DIFFUSION_MAPS if name in maps}
-    tissue = _tissue(on_grid, regions.shape)
+    voxels, labels = labelled_voxels(regions, atlas)
+    names = [name for name in dict.fromkeys([*DIFFUSION_MAPS, *further_maps(maps)]) if name in maps]
+    found = {name: _on_grid(maps[name], regions)[tuple(voxels.T)] for name in names}
+    tissue = _tissue(found, labels.shape)
     measures = {}
-    for region in MEDIAL.values():
-        for side, label in region.labels.items():
-            inside = values(regions) == label
-            if inside.any() and ("T1w" in maps or not maps):
-                measures[f"{region.part_name(side)}_mm3"] = float(inside.sum() * voxel_mm3(regions))
-            if (inside & tissue).any():
-                for name, data in on_grid.items():
-                    measures[f"{region.part_name(side)}_{name}"] = float(data[inside & tissue].mean(dtype=float))
+    for region, side, label in placed.parts:
+        inside = labels == label
+        if inside.any() and ("T1w" in maps or not maps):
+            measures[f"{region.part_name(side)}_mm3"] = float(inside.sum() * voxel_mm3(regions))
+        # In thick slices every voxel of a thin tract may be partly CSF.
+        whole = region.tissue == "fluid" or (region.name not in MEDIAL and not (inside & tissue).any())
+        if (counted := inside if whole else inside & tissue).any():
+            for name, data in found.items():
+                measures[f"{region.part_name(side)}_{name}"] = float(data[counted].mean(dtype=float))
     if affine is not None:
         measures["head_size_mm3"] = scaled_head_mm3(affine)
     return measures

@@ -5,21 +5,24 @@ from typing import Any
 
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
+from nipype_adsig.core.maps import map_name, parse_windows
 from nipype_adsig.interfaces.base import InputSpec, Interface
+from nipype_adsig.interfaces.regions import chosen_regions
 
 
 class _ScanInputSpec(InputSpec):
     map_files = traits.Dict(
-        traits.Enum("FA", "MD", "RD", "AxD", "T1w", "SUVR"),
+        traits.Str,
         File(exists=True),
         mandatory=True,
         desc="maps of one scan by name, diffusivities in mm2/s; several are fused",
     )
     regions_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
     affine_file = File(exists=True, desc="matrix from template to scan, so that planes follow the head's tilt")
-    roi = traits.List(
-        traits.Enum("hippocampus", "amygdala"), ["hippocampus"], usedefault=True, desc="regions to describe"
-    )
+    roi = traits.List(traits.Str, ["hippocampus"], usedefault=True, desc="regions to describe")
+    atlas_file = File(exists=True, requires=["placed_atlas_file"], desc="a lab's atlas, for its names")
+    placed_atlas_file = File(exists=True, requires=["atlas_file"], desc="from AddRegions")
+    map_window = traits.List(traits.Str, usedefault=True, desc="NAME=VALUE, as for --map-window")
     method_settings = traits.Dict(traits.Str, usedefault=True, desc="the method's own settings, as in TOML")
 
 
@@ -57,9 +60,18 @@ class ExtractFeatures(Interface):
 
         given = self.inputs.get_traitsfree()
         measures = read_json(given["measures_file"]) if "measures_file" in given else {}
-        images = ScanImages(given["map_files"], given["regions_file"], given["roi"], given.get("affine_file"), measures)
-        settings = load_settings(fusion="feature", roi=given["roi"])
+        settings = load_settings(fusion="feature", roi=given["roi"], map_window=given["map_window"])
+        images = ScanImages(
+            {map_name(name): file for name, file in given["map_files"].items()},
+            given["regions_file"],
+            chosen_regions(self.inputs).described,
+            given.get("affine_file"),
+            measures,
+            given.get("placed_atlas_file"),
+            parse_windows(settings.map_window),
+        )
         method = load_method(self._method(), given["method_settings"]).resolved(settings)
+        method.require_windows(list(images.map_files), settings)
         experiment = method.experiments(list(images.map_files), settings)[0]
         return {"features_file": write_features(folder / "features.npz", images, method, experiment, origin_of(images))}
 

@@ -5,15 +5,16 @@ from typing import Any
 
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, isdefined, traits
 
+from nipype_adsig.core.maps import map_name
 from nipype_adsig.files import write_json
 from nipype_adsig.interfaces.anat import HeadSizeInputSpec, ShadingInputSpec
 from nipype_adsig.interfaces.base import InputSpec, Interface
-from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, chosen_regions, save_placement
 
 
 class AdoptMapInputSpec(InputSpec):
     in_files = InputMultiObject(File(exists=True), mandatory=True, desc="a map, or the two small eigenvalues for RD")
-    name = traits.Enum("T1w", "FA", "MD", "RD", "AxD", "SUVR", usedefault=True, desc="which map it is")
+    name = traits.Str("T1w", usedefault=True, desc="which map it is, as for --maps")
 
 
 class AdoptMapOutputSpec(TraitedSpec):
@@ -37,7 +38,9 @@ class AdoptMap(Interface):
         from nipype_adsig.imaging.adoption import load_map
         from nipype_adsig.imaging.images import save_image
 
-        return {"out_file": save_image(load_map(self.inputs.in_files, self.inputs.name), folder / "map.nii.gz")}
+        return {
+            "out_file": save_image(load_map(self.inputs.in_files, map_name(self.inputs.name)), folder / "map.nii.gz")
+        }
 
 
 class AdoptRegionsInputSpec(HeadSizeInputSpec, ShadingInputSpec):
@@ -86,7 +89,8 @@ class AdoptRegions(Interface):
 
 class PlaceSharedRegionsInputSpec(InputSpec):
     in_file = File(exists=True, mandatory=True, desc="a map that is already in the label image's space")
-    roi_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
+    roi_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers, or a table of names")
+    roi = traits.List(traits.Str, usedefault=True, desc="regions beyond the hippocampus and amygdala, as for --roi")
 
 
 class PlaceSharedRegionsOutputSpec(TraitedSpec):
@@ -111,7 +115,9 @@ class PlaceSharedRegions(Interface):
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
         from nipype_adsig.imaging.shared_regions import place_shared_regions
 
-        regions, quality = place_shared_regions(load_labels(self.inputs.roi_file), load_image(self.inputs.in_file))
+        shared, chosen = load_labels(self.inputs.roi_file), chosen_regions(self.inputs)
+        image = load_image(self.inputs.in_file)
+        regions, quality = place_shared_regions(shared, image, chosen.placed, [chosen.anchor, chosen.described.further])
         return {
             "regions_file": save_image(regions, folder / "regions.nii.gz"),
             "quality_file": write_json(folder / "quality.json", quality),

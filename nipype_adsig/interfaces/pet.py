@@ -8,7 +8,7 @@ from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 from nipype_adsig.files import write_json
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.interfaces.fsl_support.registration import OwnT1wInputSpec, load_own_t1w
-from nipype_adsig.interfaces.regions import PlacementOutputSpec, save_placement
+from nipype_adsig.interfaces.regions import PlacementOutputSpec, RegionNamesInputSpec, chosen_regions, save_placement
 
 if TYPE_CHECKING:
     import nibabel as nib
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from nipype_adsig.imaging.pet.frames import Frames
     from nipype_adsig.imaging.pet.registration import PetPlacement
+    from nipype_adsig.imaging.pet.transform import Transform
 
 
 class AverageFramesInputSpec(InputSpec):
@@ -128,6 +129,18 @@ class CheckRegisteredPet(RegisterPet):
         return place(pet, Transform(np.eye(4)), self.inputs.reference_region, "as given")
 
 
+def _load_transform(inputs: Any) -> "Transform":
+    import numpy as np
+
+    from nipype_adsig.imaging.deform import Warp
+    from nipype_adsig.imaging.grids import Grid, values
+    from nipype_adsig.imaging.images import load_image
+    from nipype_adsig.imaging.pet.transform import Transform
+
+    field = load_image(inputs.warp_file, 4) if isdefined(inputs.warp_file) else None
+    return Transform(np.loadtxt(inputs.affine_file), None if field is None else Warp(Grid.of(field), values(field)))
+
+
 class ComputeSuvrInputSpec(ReferenceInputSpec):
     affine_file = File(exists=True, mandatory=True, desc="4 x 4 text matrix from the template's RAS mm to the scan's")
     warp_file = File(exists=True, desc="from RegisterPet")
@@ -152,23 +165,50 @@ class ComputeSuvr(Interface):
     output_spec = ComputeSuvrOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
-        import numpy as np
-
-        from nipype_adsig.imaging.deform import Warp
-        from nipype_adsig.imaging.grids import Grid, values
         from nipype_adsig.imaging.images import load_image, save_image
         from nipype_adsig.imaging.pet.regions import regional_suvr, template_regions
         from nipype_adsig.imaging.pet.suvr import compute_suvr
-        from nipype_adsig.imaging.pet.transform import Transform
 
-        inputs, warp = self.inputs, None
-        if isdefined(inputs.warp_file):
-            field = load_image(inputs.warp_file, 4)
-            warp = Warp(Grid.of(field), values(field))
-        transform = Transform(np.loadtxt(inputs.affine_file), warp)
+        inputs, transform = self.inputs, _load_transform(self.inputs)
         suvr = compute_suvr(load_image(inputs.mean_file), transform, inputs.fwhm, inputs.reference_region)
         return {
             "suvr_file": save_image(suvr, folder / "suvr.nii.gz"),
             "template_regions_file": save_image(template_regions(), folder / "template_regions.nii.gz"),
             "measures_file": write_json(folder / "measures.json", regional_suvr(suvr)),
+        }
+
+
+class AddPetRegionsInputSpec(MeanInputSpec, RegionNamesInputSpec):
+    suvr_file = File(exists=True, mandatory=True, desc="from ComputeSuvr")
+    affine_file = File(exists=True, mandatory=True, desc="from RegisterPet")
+    warp_file = File(exists=True, desc="from RegisterPet")
+
+
+class AddPetRegionsOutputSpec(TraitedSpec):
+    regions_file = File(exists=True, desc="the labels with the further regions added, on the input's grid")
+    template_regions_file = File(exists=True, desc="the same on the standard grid")
+    template_atlas_file = File(exists=True, desc="a lab's atlas under its own numbers, on the standard grid")
+    measures_file = File(exists=True, desc="flat JSON of regional SUVR, with the further regions added")
+
+
+class AddPetRegions(Interface):
+    """Average SUVR over further regions, which must be in view."""
+
+    input_spec = AddPetRegionsInputSpec
+    output_spec = AddPetRegionsOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.imaging.images import load_image, save_image
+        from nipype_adsig.imaging.pet.further import further_suvr, on_scan, standard_regions
+        from nipype_adsig.imaging.pet.regions import regional_suvr
+
+        inputs, chosen = self.inputs, chosen_regions(self.inputs)
+        suvr, standard = load_image(inputs.suvr_file), standard_regions(chosen.placed)
+        measures = regional_suvr(suvr) | further_suvr(suvr, standard, chosen)
+        own = on_scan(standard.regions, _load_transform(inputs), load_image(inputs.mean_file))
+        return {
+            "regions_file": save_image(own, folder / "regions.nii.gz"),
+            "template_regions_file": save_image(standard.regions, folder / "template_regions.nii.gz"),
+            "template_atlas_file": save_image(standard.atlas, folder / "template_atlas.nii.gz"),
+            "measures_file": write_json(folder / "measures.json", measures),
         }

@@ -5,11 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from nipype.interfaces.base import File, TraitedSpec, isdefined, traits
 
+from nipype_adsig.core.maps import OWN_MAPS, map_name
+from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.files import atomic, read_json, write_json
 from nipype_adsig.interfaces.base import InputSpec, Interface
 
 if TYPE_CHECKING:
     from nipype_adsig.imaging.quality import Placement
+    from nipype_adsig.imaging.regions.names import Chosen
+
+
+class RegionNamesInputSpec(InputSpec):
+    roi = traits.List(traits.Str, usedefault=True, desc="regions beyond the hippocampus and amygdala, as for --roi")
+    atlas_file = File(exists=True, desc="a lab's label image in MNI space, with its *_dseg.tsv beside it")
+
+
+def chosen_regions(inputs: Any) -> "Chosen":
+    from nipype_adsig.imaging.regions.names import choose_regions
+
+    given = inputs.get_traitsfree()
+    return choose_regions(given["roi"], given.get("atlas_file"), given.get("roi_file"))
 
 
 class PlacementOutputSpec(TraitedSpec):
@@ -33,14 +48,75 @@ def save_placement(placement: "Placement", folder: Path) -> dict[str, Any]:
     }
 
 
-class MeasureRegionsInputSpec(InputSpec):
+class AddRegionsInputSpec(RegionNamesInputSpec):
+    regions_file = File(exists=True, mandatory=True, desc="the scan's hippocampus and amygdala")
+    affine_file = File(exists=True, mandatory=True, desc="matrix from template to scan")
+    t1w_file = File(exists=True, mandatory=True, xor=["md_file"], desc="the bias-corrected T1 scan")
+    md_file = File(exists=True, mandatory=True, xor=["t1w_file"], requires=["fa_file"], desc="or MD in mm2/s")
+    fa_file = File(exists=True, desc="FA, with md_file")
+    mask_file = File(exists=True, desc="brain mask, with md_file")
+    labels_file = File(exists=True, desc="another tool's segmentation, whose regions are kept as they are")
+    quality_file = File(exists=True, desc="the scan's quality measures so far")
+
+
+class AddRegionsOutputSpec(TraitedSpec):
+    regions_file = File(exists=True, desc="the labels, with the further regions added")
+    placed_atlas_file = File(exists=True, desc="a lab's atlas under its own numbers, on the same grid")
+    quality_file = File(exists=True, desc="JSON of the quality measures, with the further regions' added")
+
+
+class AddRegions(Interface):
+    """Place further regions on a T1 scan or on diffusion maps, each by its kind of tissue, behind their gate."""
+
+    input_spec = AddRegionsInputSpec
+    output_spec = AddRegionsOutputSpec
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        import numpy as np
+
+        from nipype_adsig.imaging.diffusion.findings import merge_findings
+        from nipype_adsig.imaging.images import load_image, load_labels, save_image
+        from nipype_adsig.imaging.regions.placement import add_regions
+        from nipype_adsig.imaging.regions.tissue import diffusion_tissues, t1w_tissues
+
+        given = self.inputs.get_traitsfree()
+        roles = {role: f"{role.lower()}_file" for role in ("T1w", "FA", "MD", "mask")}
+        maps = {role: load_image(given[field]) for role, field in roles.items() if field in given}
+        affine, before = (
+            np.loadtxt(given["affine_file"]),
+            read_json(file) if (file := given.get("quality_file")) else {},
+        )
+        labels = load_labels(given["labels_file"]) if "labels_file" in given else None
+        try:
+            if "T1w" in maps:
+                tissues = t1w_tissues(maps["T1w"], affine)
+            else:
+                tissues = diffusion_tissues(maps["FA"], maps["MD"], maps.get("mask"))
+            further = add_regions(
+                tissues, load_labels(given["regions_file"]), affine, chosen_regions(self.inputs), labels
+            )
+        except UnusableScanError as error:
+            error.quality, error.images = before | error.quality, maps | error.images
+            raise
+        atlas = (
+            {"placed_atlas_file": save_image(further.atlas, folder / "atlas.nii.gz")} if "atlas_file" in given else {}
+        )
+        return atlas | {
+            "regions_file": save_image(further.regions, folder / "regions.nii.gz"),
+            "quality_file": write_json(folder / "quality.json", merge_findings(before, further.quality)),
+        }
+
+
+class MeasureRegionsInputSpec(RegionNamesInputSpec):
     regions_file = File(exists=True, mandatory=True, desc="label image with FreeSurfer's numbers")
     map_files = traits.Dict(
-        traits.Enum("FA", "MD", "RD", "AxD", "T1w"),
+        traits.Str,
         File(exists=True),
         usedefault=True,
         desc="maps by name, diffusivities in mm2/s; T1w, or no map at all, asks for volumes",
     )
+    placed_atlas_file = File(exists=True, requires=["atlas_file"], desc="from AddRegions")
+    roi_file = File(exists=True, desc="the shared label image that regions_file was made from, for its names")
     affine_file = File(exists=True, desc="matrix from template to scan, for the head size by the brain")
     quality_file = File(exists=True, desc="a T1 scan's quality measures, for the head size by the skull")
 
@@ -69,10 +145,18 @@ class MeasureRegions(Interface):
         from nipype_adsig.imaging.measures import measure_regions
 
         inputs = self.inputs
+        regions, placed = load_labels(inputs.regions_file), chosen_regions(inputs).placed
+        if not np.isin(regions.dataobj, placed.labels).any():
+            raise InputError(
+                f"{inputs.regions_file} has no {' or '.join(list(placed)[:4])} under FreeSurfer's numbers: "
+                "name its regions in roi, or give it as roi_file with a table of names beside it"
+            )
         measures = measure_regions(
-            load_labels(inputs.regions_file),
-            {name: load_image(path) for name, path in inputs.map_files.items()},
+            regions,
+            {map_name(name): load_image(path) for name, path in inputs.map_files.items()},
             np.loadtxt(inputs.affine_file) if isdefined(inputs.affine_file) else None,
+            placed,
+            load_labels(inputs.placed_atlas_file) if isdefined(inputs.placed_atlas_file) else None,
         )
         quality = read_json(inputs.quality_file) if isdefined(inputs.quality_file) else {}
         if quality.get("head_size_from") == "skull":
@@ -86,6 +170,8 @@ class NameMapsInputSpec(InputSpec):
     RD = File(exists=True, desc="radial diffusivity")
     AxD = File(exists=True, desc="axial diffusivity")
     T1w = File(exists=True, desc="T1-weighted scan")
+    further_names = traits.List(traits.Str, usedefault=True, desc="the names of other tools' maps")
+    further_files = traits.List(File(exists=True), usedefault=True, desc="their files, in that order")
 
 
 class NameMapsOutputSpec(TraitedSpec):
@@ -108,4 +194,5 @@ class NameMaps(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         given = self.inputs.get_traitsfree()
-        return {"map_files": {name: path for name, path in given.items() if name != "package_version"}}
+        further = dict(zip(given["further_names"], given["further_files"], strict=True))
+        return {"map_files": {name: given[name] for name in OWN_MAPS if name in given} | further}

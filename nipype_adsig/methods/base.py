@@ -10,8 +10,9 @@ import pandas as pd
 from pydantic import BaseModel
 from sklearn.base import BaseEstimator
 
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.core.maps import WINDOWS, further_maps, modality_of, parse_windows
 from nipype_adsig.descriptors.scan import ScanImages
+from nipype_adsig.errors import InputError
 from nipype_adsig.learning.confounds import ConfoundRemover
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.search import TunedClassifier, named_classifier
@@ -75,8 +76,8 @@ class Exhibit(BaseModel):
 
 def by_scan(maps: Sequence[str]) -> tuple[Channel, ...]:
     """One channel for each scan that the maps come from."""
-    modalities = dict.fromkeys(MODALITY_OF_MAP[name] for name in maps)
-    return tuple(tuple(name for name in maps if MODALITY_OF_MAP[name] == m) for m in modalities)
+    modalities = dict.fromkeys(modality_of(name) for name in maps)
+    return tuple(tuple(name for name in maps if modality_of(name) == m) for m in modalities)
 
 
 class Method(Options):
@@ -91,6 +92,8 @@ class Method(Options):
     baseline: ClassVar[bool] = False
     # Whether an image method also runs on a table, where it is given no maps.
     takes_tables: ClassVar[bool] = False
+    # Whether it cuts a map to grey levels, for which it must know the value that is white.
+    needs_window: ClassVar[bool] = False
     # Estimators of the method's own, which its model files may hold.
     estimator_classes: ClassVar[tuple[type, ...]] = ()
     # Cited from ``describe`` as [@key].
@@ -103,6 +106,13 @@ class Method(Options):
     def prepare(self, settings: Settings) -> str | None:
         """Runs once before any job: refuse what cannot work, fetch what is needed, return a note to print."""
         return None
+
+    def require_windows(self, maps: Sequence[str], settings: Settings) -> None:
+        unknown = [name for name in further_maps(maps) if name not in WINDOWS | parse_windows(settings.map_window)]
+        if unknown and self.needs_window:
+            raise InputError(
+                f"{self.name} needs the value that is white in {unknown[0]}: give --map-window {unknown[0]}=VALUE"
+            )
 
     def forecast(self, people: int, fits: int, settings: Settings) -> str | None:
         """A time estimate to print before ``fits`` long trainings on up to ``people`` people."""

@@ -47,7 +47,7 @@ class Volume(Method):
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
         labelled_regions(scan)  # Names a region that the label image lacks.
-        volumes = [scan.measures[f"{region}_{side}_mm3"] for region in scan.roi for side in ("left", "right")]
+        volumes = [scan.measures[f"{region.part_name(side)}_mm3"] for region, side, _ in scan.described.parts]
         return {"features": np.array(volumes) / scan.measures["head_size_mm3"]}
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:

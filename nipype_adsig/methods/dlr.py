@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import Field, model_validator
 from sklearn.base import BaseEstimator
 
+from nipype_adsig.core.maps import WINDOWS
 from nipype_adsig.deep.estimators import HoldOutClassifier, SideBySide, SliceNetwork
 from nipype_adsig.deep.recipe import BACKBONE_TITLES, SMALLEST_SIZE, Backbone, Recipe, require_extra
 from nipype_adsig.deep.weights import CONFIG_FILE, HUB_NAMES, WEIGHTS_FILE, Weights, hub_weights
 from nipype_adsig.descriptors.axial import axial_slices
-from nipype_adsig.descriptors.scan import WINDOWS, ScanImages
+from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
@@ -24,6 +25,7 @@ DEFAULT_BACKBONE = "resnet34"
 
 class Dlr(Method):
     name: ClassVar = "dlr"
+    needs_window: ClassVar = True
     paper_maps: ClassVar = ("SUVR",)
     default_classifier: ClassVar = "linear-svm"
     estimator_classes: ClassVar = (HoldOutClassifier, SideBySide, SliceNetwork)

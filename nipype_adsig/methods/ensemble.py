@@ -8,13 +8,16 @@ import numpy as np
 from pydantic import Field
 from sklearn.base import BaseEstimator
 
+from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.descriptors.brain import describe_brain
+from nipype_adsig.descriptors.further import describe_further
 from nipype_adsig.descriptors.keypoints import LENGTHS
 from nipype_adsig.descriptors.morphometry import describe_lobes, shows_anatomy
 from nipype_adsig.descriptors.reference import read_reference
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.slices import describe_region
 from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.regions.names import choose_regions
 from nipype_adsig.learning.committee import Committee, Member
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.partial import SeenFeatures
@@ -34,12 +37,30 @@ _MEMBER_WORDS = {
 }
 
 
-def member_kinds(channel: Channel, whole_brain: bool = True) -> list[str]:
-    """The members that a scan's maps can serve. PET is too smooth for keypoints."""
+def member_kinds(channel: Channel, whole_brain: bool = True, aligned: bool = True) -> list[str]:
+    """The members that a scan's maps can serve. PET is too smooth for keypoints.
+
+    Scans in a shared space are ``aligned`` to the template only if its labels include the hippocampus or amygdala.
+    """
     anatomy = shows_anatomy(channel)
-    served = {"tissue": anatomy, "jacobian": anatomy, "values": "T1w" not in channel, "words": "SUVR" not in channel}
-    served["brain"] = whole_brain and "T1w" in channel
+    served = {"tissue": anatomy, "values": "T1w" not in channel, "words": "SUVR" not in channel}
+    served |= {"jacobian": anatomy and aligned, "brain": whole_brain and aligned and "T1w" in channel}
     return [kind for kind in _MEMBER_WORDS if served.get(kind, True)]
+
+
+def _aligned(described: RegionSet) -> bool:
+    return not all(region.shared for region in described.values())
+
+
+def _described(scan: ScanImages, channel: Channel, reference: Path | None) -> dict[str, np.ndarray]:
+    arrays = {}
+    if scan.described.medial:
+        arrays = describe_lobes(scan, channel, reference)
+        # The sides' mean is steadier than either, and a few numbers cannot average their own noise away.
+        arrays["regional"] = np.ma.masked_invalid(arrays["regional"]).mean(axis=0).filled(np.nan)
+    for key, vector in (describe_further(scan, channel) if scan.described.further else {}).items():
+        arrays[key] = np.append(arrays.get(key, np.empty(0, np.float32)), vector)
+    return arrays
 
 
 class Ensemble(Method):
@@ -67,10 +88,9 @@ class Ensemble(Method):
         return [Experiment(name=name, method=self.name, channels=by_scan(maps), fusion=fusion)]
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
-        arrays = describe_lobes(scan, channel, self.reference)
-        # The sides' mean is steadier than either, and a few numbers cannot average their own noise away.
-        arrays["features"] = np.ma.masked_invalid(arrays.pop("regional")).mean(axis=0).filled(np.nan)
-        if "brain" in member_kinds(channel, self.whole_brain):
+        arrays = _described(scan, channel, self.reference)
+        arrays["features"] = arrays.pop("regional")
+        if "brain" in member_kinds(channel, self.whole_brain, _aligned(scan.described)):
             arrays["brain"] = describe_brain(scan)
         if "words" in member_kinds(channel):
             try:
@@ -79,10 +99,14 @@ class Ensemble(Method):
                 arrays["words"] = np.empty((0, LENGTHS["sift"] * len(channel)), np.uint8)
         return arrays
 
+    def _kinds(self, channel: Channel, settings: Settings) -> list[str]:
+        shared = choose_regions(settings.roi, roi_image=settings.roi_image).described if settings.roi_image else None
+        return member_kinds(channel, self.whole_brain, shared is None or _aligned(shared))
+
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         encoders = {}
         for channel in experiment.channels:
-            for kind in member_kinds(channel, self.whole_brain):
+            for kind in self._kinds(channel, settings):
                 name = f"{'+'.join(channel)} {kind}"
                 columns = [channel_column(channel) if kind == "regional" else channel_column(channel, kind)]
                 if kind == "words":
@@ -96,14 +120,12 @@ class Ensemble(Method):
         return Committee(encoders, study.classifier, study.grid, study.confounds, study.inner_folds, study.random_state)
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
-        kinds = {
-            kind for e in experiments for channel in e.channels for kind in member_kinds(channel, self.whole_brain)
-        }
+        kinds = {kind for e in experiments for channel in e.channels for kind in self._kinds(channel, settings)}
         kinds -= set() if self.vocabulary_sizes else {"words"}
         members = "; ".join(words for kind, words in _MEMBER_WORDS.items() if kind in kinds)
         reference = "a reference image given for the study" if self.reference else "the MNI152 template"
         return (
-            f"For the ensemble, each scan's medial temporal lobes were aligned to {reference}, and described in and "
+            f"For the ensemble, each scan was aligned to {reference}, and described in and "
             f"around the {' and '.join(settings.roi)} by: {members}. Each description had its own classifier "
             f"({self.classifier_words(settings)}), and their log-odds, calibrated in the inner folds, were added up."
         )

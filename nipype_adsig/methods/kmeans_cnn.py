@@ -23,6 +23,7 @@ Millimetres = Annotated[float, Field(gt=0, le=1024)]
 
 class KmeansCnn(Method):
     name: ClassVar = "kmeans-cnn"
+    needs_window: ClassVar = True
     estimator_classes: ClassVar = (NetworkClassifier, SliceNetwork)
     references: ClassVar = {
         "vgg": "Simonyan K, Zisserman A. Very deep convolutional networks for large-scale image recognition. ICLR 2015."

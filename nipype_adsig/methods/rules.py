@@ -22,15 +22,14 @@ SHOWN_A_CLASS = 8
 
 def _regional_values(scan: ScanImages, name: str) -> dict[str, float]:
     ending = "_mm3" if name == "T1w" else f"_{name}"
+    own = {f"{region.part_name(side)}{ending}" for region, side, _ in scan.described.parts} | {f"head_size{ending}"}
     # A PET scan's regions lie all over the cortex, so there all of them count.
-    wanted = [
-        key for key in scan.measures if key.endswith(ending) and (name == "SUVR" or key.startswith((*scan.roi, "head")))
-    ]
+    wanted = [key for key in scan.measures if key.endswith(ending) and (name == "SUVR" or key in own)]
     values = {key: scan.measures[key] for key in wanted}
     for side, labels in ({} if values else scan.sides()).items():  # A shared region has no volume of its own.
         box = scan.box(labels, margin_mm=0)
         inside = scan.windowed(name, box, order=1)[scan.mask(labels, box)]
-        values |= {f"{side}_{name}_mean": inside.mean(), f"{side}_{name}_sd": inside.std()}
+        values |= {f"{side or 'middle'}_{name}_mean": inside.mean(), f"{side or 'middle'}_{name}_sd": inside.std()}
     return values
 
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.descriptors.radiomics_regions import described_regions
 from nipype_adsig.descriptors.scan import ScanImages, sample
 from nipype_adsig.methods.base import Channel, Experiment, Method
@@ -32,6 +33,8 @@ class RegionalMethod(Method):
             "temporal, fusiform, lingual, parahippocampal, hippocampus, occipital, parietal, precuneus and "
             "posterior cingulate)"
         )
+        further = [name for name in settings.roi if name not in MEDIAL]
+        atlas += f" and in the {' and '.join(further)}" * bool(further)
         own = f"{', '.join(others)} in the left and right {' and '.join(settings.roi)}"
         return ", and of ".join([atlas] * ("SUVR" in maps) + [own] * bool(others))
 

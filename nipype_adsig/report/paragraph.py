@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nipype_adsig import __version__
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.imaging.diffusion.geometry.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY
 from nipype_adsig.learning.comparison import SMALL_CLASS
 from nipype_adsig.study.records import Cohort
@@ -81,6 +82,14 @@ def _preprocessing(cohort: Cohort) -> Iterator[str]:
         yield (
             "The hippocampus and amygdala were carried from the Harvard-Oxford atlas [@atlas] by affine and then "
             f"deformable registration with {cohort.credits.registration}, and each placement passed a quality gate."
+        )
+    further = [name for name in settings.roi if name not in MEDIAL or settings.atlas]
+    if further and not settings.roi_image:
+        own = f"{settings.atlas.name}, else " if settings.atlas else ""
+        yield (
+            f"Unless a given segmentation had them, the other regions ({', '.join(further)}) were carried from {own}"
+            "the Desikan-Killiany or Juelich atlas. In MRI, the whole brain was deformed to the template with greedy "
+            "[@greedy], and each region kept the voxels of its own kind of tissue."
         )
 
 

@@ -3,12 +3,15 @@
 import json
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
+from nipype_adsig.core.maps import further_maps, parse_windows
+from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.files import StrPath, atomic, file_digest, read_json, write_json
@@ -62,6 +65,8 @@ def write_features(
     """``origin`` tells of the scan, in a file that will be used outside the study that could tell."""
     start = time.process_time()
     labelled_regions(images)  # With a region missing, its features would not line up with other people's.
+    for name in further_maps(experiment.maps):
+        images.check_further_map(name)
     arrays: dict[str, Any] = {
         channel_column(channel, key): array
         for channel in experiment.channels
@@ -81,7 +86,13 @@ class StoredFeatures:
             method = context.method(extraction.method)
             assets = {name: file_digest(path) for name, path in method.assets().items()}
             settings = method.extraction_settings() | assets
+            further = further_maps(extraction.channel)
+            settings |= {"windows": parse_windows(context.settings.map_window)} if further else {}
             self._sources[extraction] = (extraction.key, method.version, settings, context.settings.roi)
+
+    @cached_property
+    def _described(self) -> RegionSet:
+        return self._context.regions.described
 
     def _files(self, status: ScanStatus) -> dict[Extraction, Path]:
         """Of the extractions that this scan can serve."""
@@ -96,10 +107,11 @@ class StoredFeatures:
 
     def extract(self, status: ScanStatus) -> ScanStatus:
         """The status with its feature files, which are made where they are missing."""
-        images, files = status.images(self._context.out_dir, self._context.settings.roi), self._files(status)
+        context, files = self._context, self._files(status)
+        images = status.images(context.out_dir, self._described, context.settings.map_window)
         for (name, channel), file in (((e.method, e.channel), f) for e, f in files.items() if not f.exists()):
             experiment = Experiment(name=f"{name}_{'+'.join(channel)}", method=name, channels=(channel,))
-            write_features(file, images, self._context.method(name), experiment)
+            write_features(file, images, context.method(name), experiment)
         return status.model_copy(update={"features": {e.key: str(file) for e, file in files.items()}})
 
     def refuse(self, status: ScanStatus) -> None:

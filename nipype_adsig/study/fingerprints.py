@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.dataset.pet_history import smoothing_left
 from nipype_adsig.dataset.run_headers import polarity_label
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tracers import tracer_of
 from nipype_adsig.files import StrPath, digest, file_digest, read_json, write_json
+from nipype_adsig.imaging.regions.names import table_of
 from nipype_adsig.study.records import Context, ScanStatus
 from nipype_adsig.study.store import Store
 
@@ -60,6 +62,15 @@ def _told_by_names(scan: Scan, fwhm: float) -> list[object]:
     return [polarity_label(part) for part in scan.parts] if "dwi" in scan.files else []
 
 
+def _further_regions(context: Context) -> list[object]:
+    """Nothing where a study asks for none."""
+    settings = context.settings
+    image = settings.atlas or settings.roi_image
+    files = [file for file in (settings.atlas, image and table_of(image)) if file]
+    names = sorted(name for name in settings.roi if name not in MEDIAL or files)
+    return [*names, *(_contents(files, context.store) if files else [])]
+
+
 def scan_fingerprint(context: Context, scan: Scan, t1w: ScanStatus | None) -> str:
     """Of contents and settings, never of paths or dates."""
     settings = context.settings
@@ -74,4 +85,5 @@ def scan_fingerprint(context: Context, scan: Scan, t1w: ScanStatus | None) -> st
         settings.model_dump(include=_settings_used(scan)),
         settings.roi_image and _contents([settings.roi_image], context.store)[0],
         t1w and t1w.fingerprint,
+        *_further_regions(context),
     )

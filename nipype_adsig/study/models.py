@@ -13,14 +13,16 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from nipype_adsig import __version__
+from nipype_adsig.core.maps import modality_of
 from nipype_adsig.core.target import Target
 from nipype_adsig.dataset.ids import person_key
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP
+from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
 from nipype_adsig.descriptors.scan import Box, ScanImages
 from nipype_adsig.errors import InputError, last_line
 from nipype_adsig.files import StrPath, digest, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
+from nipype_adsig.imaging.regions.names import table_of
 from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.learning.model_file import read_model, write_model
 from nipype_adsig.learning.voting import MajorityVote
@@ -57,6 +59,9 @@ class About(BaseModel):
     preprocessing: dict[str, list[str]] = {}
     batch_traits: list[str] = []
     batch_site: str | None = None
+    # Whether the model's label image is a lab's atlas and not a shared one, and the table of its names.
+    has_atlas: bool = False
+    region_table: str = ""
 
     @property
     def target(self) -> Target:
@@ -122,7 +127,7 @@ def member_profile(member: Member, experiment: Experiment) -> dict[str, float]:
 
 def preprocessing_of(plan: Plan, member: Member, experiment: Experiment) -> dict[str, str]:
     """The tool, back end, version and protocol behind the maps that an experiment reads."""
-    modalities = sorted({MODALITY_OF_MAP[name] for name in experiment.maps})
+    modalities = sorted({modality_of(name) for name in experiment.maps})
     traits = {name: value for name, value in member_traits(plan, member).items() if name.split()[0] in modalities}
     for modality in modalities if plan.credits.title else ():  # A lab's own maps come from no back end of ours.
         traits[f"{modality} back end"] = f"{plan.credits.title}, version {PREPROCESSING_VERSIONS[modality]}"
@@ -130,13 +135,13 @@ def preprocessing_of(plan: Plan, member: Member, experiment: Experiment) -> dict
 
 
 def member_view(plan: Plan, member: Member, name: str, box: Box) -> np.ndarray:
-    status = member.statuses[MODALITY_OF_MAP[name]]
+    status = member.statuses[modality_of(name)]
     return coarse_view(str(plan.out_dir / status.outputs[name]), status.fingerprint, box)
 
 
 def _layouts(data: TaskData, regions_file: Path) -> dict[str, dict[str, np.ndarray]]:
     rows = data.training[:: -(-len(data.training) // _LAYOUT_SCANS)]
-    box = surroundings(str(regions_file), data.cohort.settings.roi)
+    box = surroundings(str(regions_file), data.cohort.regions.described)
     views = {
         name: [member_view(data.cohort, data.members[r], name, box) for r in rows] for name in data.experiment.maps
     }
@@ -149,7 +154,9 @@ def _about(data: TaskData) -> About:
     salt = digest([[status.content for status in member.statuses.values()] or member.cells for member in members])
     hashes = {mark for person, scans in (marks(m, salt) for m in members) for mark in (person, *scans)}
     profiles = pd.DataFrame([member_profile(member, experiment) for member in members])
-    kept = data.settings.model_dump(by_alias=True, include={"roi", "covariates", "harmonize", "join_days"})
+    kept = data.settings.model_dump(
+        by_alias=True, include={"roi", "map_window", "covariates", "harmonize", "join_days"}
+    )
     # Only an asset's file type is kept: its path may name a person.
     asset_types = {name: "".join(path.suffixes[-2:]) for name, path in data.method.assets().items()}
     traits = pd.DataFrame([preprocessing_of(cohort, member, experiment) for member in members])
@@ -157,6 +164,8 @@ def _about(data: TaskData) -> About:
     names = dict.fromkeys([*data.columns, *["age"] * bool(experiment.channels)])
     checked = data.table.iloc[data.training].filter(list(names))
     numeric = pd.api.types.is_numeric_dtype
+    image = cohort.settings.atlas or cohort.settings.roi_image
+    table = table_of(image) if image and experiment.channels else None
     return About(
         package_version=__version__,
         experiment=experiment,
@@ -174,13 +183,16 @@ def _about(data: TaskData) -> About:
         column_records={name: record_column(column) for name, column in checked.items()},
         preprocessing={name: sorted(column.dropna().unique()) for name, column in traits.items()},
         batch_traits=cohort.batch_traits if BATCH in data.columns else [],
+        has_atlas=bool(cohort.settings.atlas),
+        region_table=read_text(table) if table else "",
         batch_site=cohort.settings.harmonize if BATCH in data.columns else None,
     )
 
 
 def _model(data: TaskData, estimator: Any) -> Model:
     shared = data.cohort.settings.roi_image
-    regions = load_labels(shared) if shared and data.experiment.channels else None
+    image = shared or data.cohort.settings.atlas
+    regions = load_labels(image) if image and data.experiment.channels else None
     assets = {name: np.fromfile(path, np.uint8) for name, path in data.method.assets().items()}
     return Model(_about(data), estimator, regions, assets, _layouts(data, shared) if shared else {})
 
@@ -197,8 +209,8 @@ def model_file(data: TaskData) -> Path:
 
 def _training(data: TaskData) -> Training:
     def images(row: int, name: str) -> ScanImages:
-        status = data.members[data.training[row]].statuses[MODALITY_OF_MAP[name]]
-        return status.images(data.cohort.out_dir, data.cohort.settings.roi)
+        status = data.members[data.training[row]].statuses[modality_of(name)]
+        return status.images(data.cohort.out_dir, data.cohort.regions.described, data.cohort.settings.map_window)
 
     return Training(data.X.iloc[data.training].reset_index(drop=True), data.y[data.training], data.classes, images)
 

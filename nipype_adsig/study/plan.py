@@ -8,6 +8,7 @@ import pandas as pd
 from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.diffusion_runs import with_joined_runs
+from nipype_adsig.dataset.further_maps import find_further_maps, with_further_maps
 from nipype_adsig.dataset.labels import Labelled, read_labels
 from nipype_adsig.dataset.other_tools import with_other_tools
 from nipype_adsig.dataset.pet_history import refuse_unlike_pet
@@ -16,7 +17,7 @@ from nipype_adsig.dataset.scans import Scan, chosen_people, describe_dataset, fi
 from nipype_adsig.dataset.tracers import only_tracer, with_tracer
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.files import StrPath
-from nipype_adsig.imaging.shared_regions import check_roi_image
+from nipype_adsig.imaging.regions.drawings import check_atlas
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.evaluation.jobs import forecasts
 from nipype_adsig.study.people import people_table, refuse_bad_columns
@@ -36,8 +37,9 @@ def start_plan(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})
     plan.synthetic = any(map(is_synthetic, filter(None, (bids_dir, settings.test_dataset))))
     check_folders(plan)
-    if settings.roi_image:
-        check_roi_image(settings.roi_image, settings.roi)
+    plan.settings = settings.model_copy(update={"roi": list(plan.regions.described)})
+    if settings.atlas:
+        check_atlas(settings.atlas)
     return plan
 
 
@@ -45,11 +47,14 @@ def dataset_scans(root: Path, settings: Settings) -> list[Scan]:
     """The dataset's scans, or what other tools made of them, less those of other tracers."""
     scans, filter_file = find_scans(root, settings.bids_filter_file), settings.bids_filter_file
     own_folder = root if describe_dataset(root).get("DatasetType") == "derivative" and not settings.roi_image else None
+    shared, names = bool(settings.roi_image), settings.further_maps()
+    further = [path for folder in (root, *settings.derivatives) for path in find_further_maps(folder, names)]
     if settings.derivatives or own_folder:
         # A tool's folder may also hold the people of the study's other dataset.
         known = {scan.participant_id for scan in scans}
-        scans = with_other_tools(scans, settings.derivatives, filter_file, own_folder, bool(settings.roi_image), root)
+        scans = with_other_tools(scans, settings.derivatives, filter_file, own_folder, shared, root, further)
         scans = [scan for scan in scans if scan.participant_id in known or not (known and settings.test_dataset)]
+    scans = with_further_maps(scans, further, filter_file, shared)
     if not scans:
         raise InputError(f"{root} has no diffusion, T1 or PET scan" + f" that {filter_file} allows" * bool(filter_file))
     return with_tracer(scans, settings.tracer)
@@ -84,18 +89,20 @@ def _check_outputs(plan: Plan) -> None:
     check_results_fit(plan)
 
 
-def plan_preprocessing(bids_dir: StrPath, out_dir: StrPath, settings: Settings, shell: str | None = None) -> Plan:
+def plan_preprocessing(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
     """Plan the ``participant`` level, for ``init_preprocessing_wf``: every scan, and no labels.
 
     Parameters
     ----------
     bids_dir, out_dir, settings
         As for :func:`plan_study`.
-    shell : str, optional
-        The diffusion shell to fit, in place of the commonest.
     """
-    plan = start_plan(bids_dir, out_dir, settings)
-    plan.scans = accepted_scans(plan, {plan.source: dataset_scans(plan.source, settings)}, shell)
+    return with_every_scan(start_plan(bids_dir, out_dir, settings))
+
+
+def with_every_scan(plan: Plan, shell: str | None = None) -> Plan:
+    """``shell`` is the one to fit, in place of the commonest."""
+    plan.scans = accepted_scans(plan, {plan.source: dataset_scans(plan.source, plan.settings)}, shell)
     _check_outputs(plan)
     return plan
 

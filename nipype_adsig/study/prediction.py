@@ -17,7 +17,7 @@ from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.descriptors.layout import likeness
 from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import StrPath, atomic, file_digest
+from nipype_adsig.files import StrPath, atomic, file_digest, write_text
 from nipype_adsig.imaging.images import save_image
 from nipype_adsig.learning.evaluation import predict_rows
 from nipype_adsig.methods.registry import method_class
@@ -25,7 +25,7 @@ from nipype_adsig.settings import UNRECORDED_PREPROCESSING, Settings
 from nipype_adsig.study import familiarity
 from nipype_adsig.study.models import About, Model, load_model, marks, member_profile, member_view, preprocessing_of
 from nipype_adsig.study.people import feature_table
-from nipype_adsig.study.plan import plan_preprocessing, scans_to_run
+from nipype_adsig.study.plan import scans_to_run, start_plan, with_every_scan
 from nipype_adsig.study.planning.candidates import find_candidates
 from nipype_adsig.study.planning.table import start_table_plan
 from nipype_adsig.study.protocols import cohort_traits, keep_shared_runs, mark_batches, member_traits
@@ -61,8 +61,11 @@ def _unpacked(model: Model, folder: Path) -> dict[str, Any]:
         with atomic(file) as partial:
             content.tofile(partial)
         own[name] = str(file)
-    shared = None if model.regions is None else Path(save_image(model.regions, folder / "regions.nii"))
-    return {"method_settings": {model.about.experiment.method: own}, "roi_image": shared}
+    image = None if model.regions is None else Path(save_image(model.regions, folder / "regions.nii"))
+    if model.about.region_table:
+        write_text(folder / "regions.tsv", model.about.region_table)
+    option = "atlas" if model.about.has_atlas else "roi_image"
+    return {"method_settings": {model.about.experiment.method: own}, option: image}
 
 
 def model_mark(model_file: Path) -> str:
@@ -115,18 +118,17 @@ def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, se
     if list(out_dir.glob("group*/study.toml")):
         raise InputError(f"{out_dir} holds a study: give predict its own OUT_DIR")
     used, shells = settings.model_copy(update=trained), about.preprocessing.get("dwi shell", [])
-    if from_table:
-        plan = start_table_plan(bids_dir, out_dir, used)
-    else:
-        plan = plan_preprocessing(bids_dir, out_dir, used, shells[0] if len(shells) == 1 else None)
+    # The model's names of regions mean nothing until its own label image is on disk.
+    plan = (start_table_plan if from_table else start_plan)(bids_dir, out_dir, used.model_copy(update={"roi": []}))
     if (version := method_class(about.experiment.method).version) != about.method_version:
         raise InputError(
             f"{model_file} was trained with version {about.method_version} of {about.experiment.method}, "
             f"and version {version} is installed, whose features may differ"
         )
-    plan.settings = plan.settings.model_copy(
-        update=_unpacked(model, plan.store.path("unpacked", file_digest(model_file)))
-    )
+    own = _unpacked(model, plan.store.path("unpacked", file_digest(model_file)))
+    plan.settings = plan.settings.model_copy(update=own | {"roi": used.roi, "maps": about.experiment.maps})
+    if not from_table:
+        plan = with_every_scan(plan, shells[0] if len(shells) == 1 else None)
     plan.experiments, plan.tasks, plan.model_file = [about.experiment], [about.task], model_file.absolute()
     plan.notes = [note] if (note := plan.method(about.experiment.method).prepare(plan.settings)) else []
     maps, left_out = about.experiment.maps, list[Exclusion]()

@@ -6,12 +6,15 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from nipype_adsig.core.maps import is_map, modality_of, parse_windows
+from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.core.target import Target
 from nipype_adsig.dataset.derivatives import Derivatives
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan
+from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.files import StrPath, write_text
+from nipype_adsig.imaging.regions.names import Chosen, choose_regions
 from nipype_adsig.methods.base import Channel, Experiment, Method
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
@@ -70,11 +73,15 @@ class ScanStatus(Record):
         fit = self.quality.get("fit")
         return fit if isinstance(fit, float) else 0.0
 
-    def images(self, out_dir: Path, roi: Sequence[str]) -> ScanImages:
+    def images(self, out_dir: Path, roi: Sequence[str] | RegionSet, map_window: Sequence[str] = ()) -> ScanImages:
         files = {role: str(out_dir / path) for role, path in self.outputs.items()}
-        maps = {role: path for role, path in files.items() if role in MODALITY_OF_MAP}
+        maps = {role: path for role, path in files.items() if is_map(role)}
         measures = {name: value for name, value in self.measures.items() if value is not None}
-        return ScanImages(maps, files.get("template_regions", files["regions"]), roi, files.get("affine"), measures)
+        regions, atlas = (
+            files.get("template_regions", files["regions"]),
+            files.get("template_atlas", files.get("atlas")),
+        )
+        return ScanImages(maps, regions, roi, files.get("affine"), measures, atlas, parse_windows(map_window))
 
     def exclusion(self) -> Exclusion:
         return exclusion_of(self.scan, self.kind or self.state, self.reason)
@@ -110,6 +117,10 @@ class Context(Record):
     @property
     def store(self) -> Store:
         return Store(self.work_dir)
+
+    @property
+    def regions(self) -> Chosen:
+        return choose_regions(self.settings.roi, self.settings.atlas, self.settings.roi_image)
 
     def method(self, name: str) -> Method:
         return load_method(name, self.settings.method_settings.get(name))
@@ -178,7 +189,7 @@ class Plan(Context):
     def harmonize_by(self, experiment: Experiment) -> str | None:
         """The column of the batches that the experiment's features are corrected for."""
         modalities = {name.partition(" ")[0] for name in self.batch_traits}
-        return BATCH if modalities & {MODALITY_OF_MAP[name] for name in experiment.maps} else self.settings.harmonize
+        return BATCH if modalities & {modality_of(name) for name in experiment.maps} else self.settings.harmonize
 
     def extractions(self) -> list[Extraction]:
         wanted = (Extraction(method=e.method, channel=c) for e in self.experiments for c in e.channels)

@@ -1,11 +1,13 @@
 """Preprocessing of a PET scan."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from nipype.interfaces.base import Undefined
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.interfaces.pet import CheckRegisteredPet, ComputeSuvr
+from nipype_adsig.interfaces.pet import AddPetRegions, CheckRegisteredPet, ComputeSuvr
 from nipype_adsig.workflows.backends import BACKENDS
 from nipype_adsig.workflows.dwi import T1W_FIELDS
 
@@ -21,6 +23,8 @@ def init_pet_wf(
     register: bool = True,
     normalise: bool = True,
     name: str = "pet_wf",
+    roi: Sequence[str] = (),
+    atlas_file: str | None = None,
 ) -> Workflow:
     """From one PET scan to SUVR in template space.
 
@@ -34,6 +38,8 @@ def init_pet_wf(
         Turn off what another tool has done: motion correction, the warp to an MNI space, and the division into SUVR.
     name : str
         The workflow's name.
+    roi, atlas_file
+        Further regions, as for ``--roi`` and ``--atlas``.
 
     Inputs
     ------
@@ -46,8 +52,10 @@ def init_pet_wf(
     -------
     suvr_file, template_regions_file
         SUVR and the hippocampus and amygdala, on the 91 x 109 x 91 grid of MNI152NLin6Asym.
+    template_atlas_file
+        With ``atlas_file``: its labels on that grid.
     regions_file
-        The same labels on the input's grid.
+        Our labels on the input's grid.
     quality_file
         JSON of the route taken, the quality gate's measures and the frames used.
     measures_file
@@ -69,7 +77,8 @@ def init_pet_wf(
     else:
         place = Node(CheckRegisteredPet(reference_region=reference), "place", mem_gb=1)
     ratio = Node(ComputeSuvr(fwhm=float(fwhm), reference_region=reference), name="ratio", mem_gb=1)
-    outputnode = Node(IdentityInterface([*SUVR_FIELDS, "regions_file", "quality_file"]), name="outputnode")
+    fields = [*SUVR_FIELDS, "regions_file", "quality_file", "template_atlas_file"]
+    outputnode = Node(IdentityInterface(fields), name="outputnode")
 
     workflow = Workflow(name)
     workflow.connect([
@@ -78,8 +87,18 @@ def init_pet_wf(
         _link(average, place, ["mean_file", "summary"]),
         _link(average, ratio, ["mean_file"]),
         _link(place, ratio, ["affine_file", "warp_file"]),
-        _link(place, outputnode, ["regions_file", "quality_file"]),
-        _link(ratio, outputnode, SUVR_FIELDS),
+        _link(place, outputnode, ["quality_file"]),
+    ])  # fmt: skip
+    if not (roi or atlas_file):
+        workflow.connect([_link(place, outputnode, ["regions_file"]), _link(ratio, outputnode, SUVR_FIELDS)])
+        return workflow
+    add = Node(AddPetRegions(roi=list(roi), atlas_file=atlas_file or Undefined), name="add_regions")
+    workflow.connect([
+        _link(average, add, ["mean_file"]),
+        _link(place, add, ["affine_file", "warp_file"]),
+        _link(ratio, add, ["suvr_file"]),
+        _link(ratio, outputnode, ["suvr_file"]),
+        _link(add, outputnode, ["regions_file", "template_regions_file", "template_atlas_file", "measures_file"]),
     ])  # fmt: skip
     return workflow
 

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+from nipype.interfaces.base import Undefined
 from nipype.interfaces.utility import Merge
 from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.core.maps import MAP_OF_PARAM, further_maps
+from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.dataset.checks import scan_problems
 from nipype_adsig.dataset.diffusion_runs import tensor_inputs
 from nipype_adsig.dataset.pet_history import frame_metadata, smoothing_left
-from nipype_adsig.dataset.scans import MAP_OF_PARAM, Scan
+from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.interfaces.dwi import MergeQuality
 from nipype_adsig.interfaces.given import AdoptMap, AdoptRegions, PlaceSharedRegions
-from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
+from nipype_adsig.interfaces.regions import AddRegions, MeasureRegions, NameMaps
 from nipype_adsig.settings import Settings
 from nipype_adsig.workflows.backends import BACKENDS
 
@@ -32,10 +35,14 @@ def _outputs(workflow: Workflow, *roles: str) -> Ports:
     return {role: (workflow, f"outputnode.{role.lower()}_file") for role in roles}
 
 
-def _given_maps(scan: Scan) -> Ports:
-    files = {
-        name: [scan.files[role] for role in ([name] if name in scan.files else ["L2", "L3"])] for name in scan.maps
-    }
+def _further(settings: Settings) -> dict[str, Any]:
+    """The inputs that name further regions; none where the study asks for none."""
+    roi = [name for name in settings.roi if name not in MEDIAL or settings.atlas]
+    return ({"roi": roi} if roi else {}) | ({"atlas_file": str(settings.atlas)} if settings.atlas else {})
+
+
+def _given_maps(scan: Scan, names: list[str]) -> Ports:
+    files = {name: [scan.files[role] for role in ([name] if name in scan.files else ["L2", "L3"])] for name in names}
     return {
         name: (Node(AdoptMap(in_files=own, name=name), name=f"adopt_{name}"), "out_file") for name, own in files.items()
     }
@@ -49,7 +56,7 @@ def _fitted_maps(scan: Scan, settings: Settings) -> Ports:
     tensor = BACKENDS[settings.backend].tensor_wf(**options)
     tensor.inputs.inputnode.trait_set(**inputs)
     maps = {name: (tensor, f"outputnode.{param}_file") for param, name in MAP_OF_PARAM.items()}
-    return maps | _outputs(tensor, "mask", "quality")
+    return maps | _outputs(tensor, "mask", "quality") | _given_maps(scan, further_maps(scan.maps))
 
 
 def _t1w_inputs(t1w: Mapping[str, str]) -> dict[str, str]:
@@ -82,9 +89,11 @@ def _suvr(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> Ports:
     realign, register, normalise = (step not in scan.done for step in ("corrected", "registered", "normalised"))
     t1w = t1w if register else {}
     fwhm = smoothing_left(scan, settings.fwhm)
-    pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, bool(t1w), realign, register, normalise)
+    steps = bool(t1w), realign, register, normalise
+    pet = init_pet_wf(fwhm, settings.reference_region, settings.backend, *steps, **_further(settings))
     pet.inputs.inputnode.trait_set(pet_file=str(scan.source), metadata=frame_metadata(scan), **_t1w_inputs(t1w))
-    return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures")
+    atlas = ["template_atlas"] if settings.atlas else []
+    return _outputs(pet, "SUVR", "regions", "template_regions", "quality", "measures", *atlas)
 
 
 def _given_regions(workflow: Workflow, maps: Ports, scan: Scan, settings: Settings) -> Ports:
@@ -97,8 +106,8 @@ def _given_regions(workflow: Workflow, maps: Ports, scan: Scan, settings: Settin
     return {role: (adopt, f"{role.lower()}_file") for role in roles}
 
 
-def _shared_regions(workflow: Workflow, reference: tuple[Any, str], roi_file: str) -> Ports:
-    place = Node(PlaceSharedRegions(roi_file=roi_file), name="shared_regions")
+def _shared_regions(workflow: Workflow, reference: tuple[Any, str], settings: Settings) -> Ports:
+    place = Node(PlaceSharedRegions(roi_file=str(settings.roi_image), roi=settings.roi), name="shared_regions")
     workflow.connect(*reference, place, "in_file")
     return {"regions": (place, "regions_file"), "quality": (place, "quality_file")}
 
@@ -112,10 +121,30 @@ def _with_tensor_quality(workflow: Workflow, maps: Ports, regions: Ports) -> Por
     return regions | {"quality": (merge, "quality_file")}
 
 
-def _measures(workflow: Workflow, ports: Ports, maps: list[str]) -> Ports:
-    name_maps, measure = Node(NameMaps(), name="name_maps"), Node(MeasureRegions(), name="measure")
-    for name in maps:
+def _with_further_regions(workflow: Workflow, ports: Ports, scan: Scan, settings: Settings) -> Ports:
+    if not _further(settings):
+        return ports
+    add = Node(AddRegions(**_further(settings), labels_file=scan.files.get("regions", Undefined)), name="add_regions")
+    images = ["T1w"] if scan.modality == "T1w" else [role for role in ("FA", "MD", "mask") if role in ports]
+    for role in (*images, "regions", "affine", "quality"):
+        workflow.connect(*ports[role], add, f"{role.lower()}_file")
+    atlas = {"atlas": (add, "placed_atlas_file")} if settings.atlas else {}
+    return ports | atlas | {role: (add, f"{role}_file") for role in ("regions", "quality")}
+
+
+def _measures(workflow: Workflow, ports: Ports, maps: list[str], settings: Settings) -> Ports:
+    names = {"roi": settings.roi, "roi_file": str(settings.roi_image)} if settings.roi_image else _further(settings)
+    further = further_maps(maps)
+    name_maps, measure = Node(NameMaps(further_names=further), "name_maps"), Node(MeasureRegions(**names), "measure")
+    for name in [name for name in maps if name not in further]:
         workflow.connect(*ports[name], name_maps, name)
+    if further:
+        listed = Node(Merge(len(further)), name="further_maps")
+        for number, name in enumerate(further, 1):
+            workflow.connect(*ports[name], listed, f"in{number}")
+        workflow.connect(listed, "out", name_maps, "further_files")
+    if "atlas" in ports:
+        workflow.connect(*ports["atlas"], measure, "placed_atlas_file")
     workflow.connect(name_maps, "map_files", measure, "map_files")
     workflow.connect(*ports["regions"], measure, "regions_file")
     if "T1w" in maps:
@@ -128,20 +157,22 @@ def _wire(workflow: Workflow, scan: Scan, settings: Settings, t1w: Mapping[str, 
     if scan.modality == "pet" and not (settings.roi_image and "SUVR" in scan.files):
         return _suvr(scan, settings, t1w)
     if scan.modality == "T1w" and not settings.roi_image and "regions" not in scan.files:
-        return _anatomy(scan, settings)
-    ports = _fitted_maps(scan, settings) if "dwi" in scan.files else _given_maps(scan)
+        ports = _with_further_regions(workflow, _anatomy(scan, settings), scan, settings)
+        return ports | (_measures(workflow, ports, scan.maps, settings) if _further(settings) else {})
+    ports = _fitted_maps(scan, settings) if "dwi" in scan.files else _given_maps(scan, scan.maps)
     if settings.roi_image:
-        shared = _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), str(settings.roi_image))
+        shared = _shared_regions(workflow, ports.get("MD", ports[scan.maps[0]]), settings)
         ports |= _with_tensor_quality(workflow, ports, shared)
         # The volume of a shared region is everybody's.
-        return ports | (_measures(workflow, ports, scan.maps) if scan.modality == "dwi" else {})
+        return ports | (_measures(workflow, ports, scan.maps, settings) if scan.modality == "dwi" else {})
     if scan.modality == "dwi" and not {"FA", "MD"} <= set(ports):
         raise UnusableScanError("unreadable", "placing the regions needs both an FA and an MD map")
     if "regions" in scan.files:
         ports |= _with_tensor_quality(workflow, ports, _given_regions(workflow, ports, scan, settings))
     else:
         ports |= _diffusion_regions(workflow, ports, settings, t1w)
-    return ports | _measures(workflow, ports, scan.maps)
+    ports = _with_further_regions(workflow, ports, scan, settings)
+    return ports | _measures(workflow, ports, scan.maps, settings)
 
 
 def init_scan_wf(scan: Scan, settings: Settings, t1w: Mapping[str, str]) -> tuple[Workflow, list[str]]:

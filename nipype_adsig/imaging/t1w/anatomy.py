@@ -7,13 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.atlas import (
-    LEAST_CHANCE,
-    carry_chances,
-    filled_template,
-    temporal_atlas,
-    temporal_grid,
-)
+from nipype_adsig.imaging.atlas import LEAST_CHANCE, carry_chances, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import (
     Grid,
@@ -56,7 +50,7 @@ def _attempt(t1w: nib.Nifti1Image, unbias: bool, remove_shading: bool, wide: boo
     check_pose(corrected, affine)
     regions = _segment(corrected, affine)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
-    mask = _mask_brain(corrected, affine) | (regions > 0)
+    mask = mask_brain(corrected, affine) | (regions > 0)
     return Anatomy(from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w))
 
 
@@ -95,7 +89,7 @@ def _greyness(intensities: np.ndarray, core: np.ndarray, csf: float, white: floa
     return np.interp(intensities, knots, [0, 1, 1, 0])
 
 
-def _mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
+def mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     """Tissue near the template's brain, cut loose from the scalp, with sulci and ventricles closed."""
     grid = Grid.box((-90, -124, -84), (90, 90, 100), 2.0)
     head = resample(smooth(shrink(image, 1.5), 0.7), grid.moved(affine))

@@ -26,7 +26,7 @@ def pattern_map(training: Training, maps: Sequence[str], score: np.ndarray, with
     def values(row: int, name: str) -> np.ndarray:
         scan = training.images(row, name)
         found = sample(scan.map(name), Box(shape, scan.from_template @ grid), 1, "grid-constant")
-        return np.clip(found / scan.window(name), 0, 1)
+        return scan.scaled(name, found)
 
     explained = np.zeros(shape)
     for name in maps:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
+from nipype_adsig.core.maps import modality_of
 from nipype_adsig.dataset.diagnoses import EXCLUDE
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan, parse_name
+from nipype_adsig.dataset.scans import Scan, parse_name
 from nipype_adsig.dataset.visits import Visit, days_apart
 from nipype_adsig.errors import InputError
 from nipype_adsig.study.records import Candidate, Exclusion
@@ -35,8 +36,8 @@ def _candidate(visit: Visit, own: Sequence[Visit], scans: ScansByVisit, maps: Co
     gaps = [(gap, i) for i, v in enumerate(own) if days and (gap := days_apart(v, visit)) is not None]
     nearby = [visit, *(own[i] for gap, i in sorted(gaps) if gap <= days)]
     found = {}
-    for modality in sorted({MODALITY_OF_MAP[name] for name in maps}):
-        needed = [name for name in maps if MODALITY_OF_MAP[name] == modality]
+    for modality in sorted({modality_of(name) for name in maps}):
+        needed = [name for name in maps if modality_of(name) == modality]
         options = (_serving(scans[v.participant_id, v.session_id], needed) for v in nearby)
         found[modality] = [scan.key for scan in next(filter(None, options), [])]
     return Candidate(**dict(visit), scans=found)

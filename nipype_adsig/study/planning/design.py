@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from nipype_adsig.core.maps import OWN_MAPS, further_maps
 from nipype_adsig.core.target import TASKS, Target
 from nipype_adsig.dataset.columns import available
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.methods.base import Experiment, Method
 from nipype_adsig.methods.registry import load_method
-from nipype_adsig.settings import Settings
+from nipype_adsig.settings import Settings, maps_of
 from nipype_adsig.study.planning.covariates import resolve_covariates
 
 DEFAULT_METHODS = ["sift-bow", "ensemble"]
@@ -21,15 +21,16 @@ _FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
 
 
 def _maps_for(spec: str, method: Method, settings: Settings, present: Collection[str]) -> list[str]:
-    named = list(dict.fromkeys(spec.partition(":")[2].split("+"))) if ":" in spec else []
+    named = maps_of(spec)
     if not named and (not method.paper_maps or (method.takes_tables and not present)):
         return []
     asked = named or (list(method.paper_maps) if method.baseline else list(settings.maps))
     if missing := [name for name in asked if name not in present]:
-        known = f"the labelled people have {' '.join(m for m in MODALITY_OF_MAP if m in present) or 'none'}"
+        listed = " ".join(m for m in (*OWN_MAPS, *further_maps(sorted(present))) if m in present)
+        known = f"the labelled people have {listed or 'none'}"
         raise InputError(f"{spec} needs the map {missing[0]!r}, but {known}")
     usual = ([name for name in maps if name in present] for maps in (method.paper_maps, *_FALLBACK_MAPS))
-    if chosen := asked or next(filter(None, usual), [name for name in MODALITY_OF_MAP if name in present]):
+    if chosen := asked or next(filter(None, usual), [name for name in OWN_MAPS if name in present]):
         return chosen
     raise InputError(f"{spec} needs images, and there are none here")
 
@@ -76,6 +77,7 @@ def design_experiments(
             continue
         method = own[name] = (own.get(name) or load_method(name)).resolved(settings)
         maps = _maps_for(spec, method, settings, present)
+        method.require_windows(maps, settings)
         specs.append(f"{name}:{'+'.join(maps)}" if maps else name)
         plain = method.experiments(maps, settings)
         experiments += plain + ([] if method.baseline else _with_columns(plain, settings.columns))

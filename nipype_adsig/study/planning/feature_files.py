@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from nipype_adsig.core.maps import modality_of
 from nipype_adsig.dataset.diagnoses import EXCLUDE, map_diagnoses
 from nipype_adsig.dataset.labels import Labelled, read_labels, read_visits
-from nipype_adsig.dataset.scans import MODALITY_OF_MAP, Scan
+from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError
@@ -104,7 +105,7 @@ class FeatureFiles:
         """Give the plan a candidate a file, in the files' order."""
         labelled = self._labelled(diagnosed)
         visits = {(visit.participant_id, visit.session_id): visit for visit in labelled.visits}
-        modalities = {MODALITY_OF_MAP[name] for name in self.recipe.experiment.maps} or {"features"}
+        modalities = {modality_of(name) for name in self.recipe.experiment.maps} or {"features"}
         for number, scan in enumerate(status.scan for status in self.statuses):
             fields = dict(visits[scan.participant_id, scan.session_id])
             fields |= {"diagnosis": labelled.mapping[self.diagnoses[number]]} if self.diagnoses else {}

@@ -25,7 +25,9 @@ def check_folders(plan: Plan) -> None:
         for folder in (plan.work_dir, *(plan.work_dir / name for name in WORK_FOLDERS)):
             check_outside(folder, dataset, "--work-dir")
     out.check_ours()
-    for file in filter(None, (settings.exclude, settings.labels, settings.test_labels, settings.roi_image)):
+    for file in filter(
+        None, (settings.exclude, settings.labels, settings.test_labels, settings.roi_image, settings.atlas)
+    ):
         out.check_not_input(file)
 
 

@@ -75,9 +75,9 @@ def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, fo
     status.quality = read_json(made.pop("quality"))
     status.measures = read_json(made.pop("measures")) if "measures" in made else {}
     _install(context, status, made)
-    images = status.images(context.out_dir, ["hippocampus", "amygdala"])
+    images = status.images(context.out_dir, context.regions.anchor)
     figure = folder / context.derivatives.scan_file(scan, "figure").name
-    draw_outlines(images, figure)
+    draw_outlines(images, figure, context.regions.described.further)
     _install(context, status, {"figure": figure})
     status.profile, status.content = scan_profile(images), content_digest(scan.source)
     status.seconds = time.monotonic() - start

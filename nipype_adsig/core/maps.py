@@ -1,0 +1,47 @@
+"""Maps by name: the scan that each comes from, and the value that counts as white in it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# The maps that preprocessing makes. Any other is a diffusion map of another tool, and is named in capitals.
+OWN_MAPS = {"FA": "dwi", "MD": "dwi", "RD": "dwi", "AxD": "dwi", "T1w": "T1w", "SUVR": "pet"}
+MAP_OF_PARAM = {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
+_EIGENVALUES = ("L2", "L3")
+
+# Fixed physical windows: scaling a scan by its own range would erase the change that is looked for.
+WINDOWS = {"FA": 0.8, "MD": 3e-3, "RD": 3e-3, "AxD": 3.5e-3, "SUVR": 3.0}
+# Fractions and indices of free water, NODDI and q-space models; then kurtosis.
+WINDOWS |= dict.fromkeys(["FW", "FWF", "ICVF", "ISOVF", "ECVF", "NDI", "OD", "ODI", "TF", "AWF", "KFA"], 1.0)
+WINDOWS |= {"GFA": 0.5, "MK": 2.0, "MKT": 2.0, "AK": 2.0, "RK": 3.0}
+
+
+def map_name(text: str) -> str:
+    """A map's one spelling.
+
+    >>> [map_name(text) for text in ("t1w", "ad", "icvf")]
+    ['T1w', 'AxD', 'ICVF']
+    """
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", text):
+        raise ValueError("a map's name has only letters and digits, as in *_param-<name>_dwimap")
+    return ({name.casefold(): name for name in OWN_MAPS} | MAP_OF_PARAM).get(text.casefold(), text.upper())
+
+
+def is_map(role: str) -> bool:
+    """Whether a scan's file of this role is a map."""
+    return role in OWN_MAPS or (role.isupper() and role not in _EIGENVALUES)
+
+
+def modality_of(name: str) -> str:
+    return OWN_MAPS.get(name, "dwi")
+
+
+def further_maps(names: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if is_map(name) and name not in OWN_MAPS]
+
+
+def parse_windows(pairs: Sequence[str]) -> dict[str, float]:
+    """From ``NAME=VALUE``."""
+    windows = {map_name(name): float(value or "nan") for name, _, value in (pair.partition("=") for pair in pairs)}
+    if not all(0 < value < float("inf") for value in windows.values()) or windows.keys() & OWN_MAPS.keys():
+        raise ValueError("give NAME=VALUE, with a value above 0, for a map of another tool")
+    return windows

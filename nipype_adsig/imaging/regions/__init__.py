@@ -1,0 +1,1 @@
+"""The regions beyond the hippocampus and amygdala: naming them, placing them and checking them."""
