@@ -21,6 +21,7 @@ class PreprocessT1wInputSpec(HeadSizeInputSpec, ShadingInputSpec):
     # Not `exists=True`: a link to unfetched content must get its own message, not a TraitError.
     t1w_file = File(mandatory=True, desc="T1-weighted scan: whole head, defaced or stripped")
     correct_bias = traits.Bool(True, usedefault=True, desc="turn it off for a scan that is corrected already")
+    trim_amygdala = traits.Bool(True, usedefault=True, desc="end the amygdala where tracers do, not where atlases do")
 
 
 class PreprocessT1wOutputSpec(PlacementOutputSpec):
@@ -48,7 +49,11 @@ class PreprocessT1w(Interface):
 
         inputs = self.inputs
         anatomy = preprocess_t1w(
-            load_image(inputs.t1w_file), inputs.correct_bias, inputs.head_size, inputs.remove_shading
+            load_image(inputs.t1w_file),
+            inputs.correct_bias,
+            inputs.head_size,
+            inputs.remove_shading,
+            inputs.trim_amygdala,
         )
         return {
             "t1w_file": save_image(anatomy.corrected, folder / "t1w.nii.gz"),

@@ -48,7 +48,9 @@ def _contents(paths: Sequence[StrPath], store: Store) -> list[str]:
 
 def _settings_used(scan: Scan) -> set[str]:
     """``join_runs`` is not among them: it shows in the runs that the scan has."""
-    used = {"backend"} | {"T1w": {"head_size", "remove_shading"}, "dwi": {"dwi_mask"}}.get(scan.modality, set())
+    used = {"backend"} | {"T1w": {"head_size", "remove_shading", "trim_amygdala"}, "dwi": {"dwi_mask"}}.get(
+        scan.modality, set()
+    )
     used |= {"tensor_fit"} if "dwi" in scan.files else set()
     if "dwi" in scan.files and "corrected" not in scan.done:
         used |= {"denoise", "correct_motion", "correct_distortion", "repair_slices"}

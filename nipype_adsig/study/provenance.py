@@ -80,7 +80,7 @@ def _idle(plan: Plan) -> set[str]:
     return {
         name
         for name in UNRECORDED_PREPROCESSING
-        if not (anatomy if name in ("head-size", "remove-shading") else diffusion)
+        if not (anatomy if name in ("head-size", "remove-shading", "trim-amygdala") else diffusion)
     }
 
 

@@ -8,7 +8,11 @@ from nipype_adsig.interfaces.regions import MeasureRegions, NameMaps
 
 
 def init_t1w_wf(
-    name: str = "t1w_wf", head_size: str = "skull", remove_shading: bool = True, correct_bias: bool = True
+    name: str = "t1w_wf",
+    head_size: str = "skull",
+    remove_shading: bool = True,
+    correct_bias: bool = True,
+    trim_amygdala: bool = True,
 ) -> Workflow:
     """Find and measure the hippocampus and amygdala in one T1-weighted scan.
 
@@ -22,6 +26,8 @@ def init_t1w_wf(
         Without it every bias field is left to N4, which hardly touches a strong one.
     correct_bias : bool
         Turn it off for a scan that another tool has corrected.
+    trim_amygdala : bool
+        Without it the amygdala is as the atlases draw it, nearly half as large again as tracers do.
 
     Inputs
     ------
@@ -46,7 +52,9 @@ def init_t1w_wf(
     """
     found = ["t1w_file", "mask_file", "regions_file", "affine_file", "quality_file"]
     preprocess = Node(
-        PreprocessT1w(head_size=head_size, remove_shading=remove_shading, correct_bias=correct_bias),
+        PreprocessT1w(
+            head_size=head_size, remove_shading=remove_shading, correct_bias=correct_bias, trim_amygdala=trim_amygdala
+        ),
         name="preprocess",
         mem_gb=1,
     )

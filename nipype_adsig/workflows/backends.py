@@ -27,6 +27,8 @@ class Backend:
     require: Callable[[Path], dict[str, str]]
     credits: Credits
     slowdown: float = 1
+    # The settings that only its ``t1w_wf`` takes.
+    t1w_options: tuple[str, ...] = ()
 
 
 def _require_fsl(work_dir: Path) -> dict[str, str]:
@@ -50,6 +52,7 @@ BACKENDS = {
             registration="greedy [@greedy]",
             pet="the built-in back end",
         ),
+        t1w_options=("trim_amygdala",),
     ),
     "fsl": Backend(
         fsl.init_t1w_wf,

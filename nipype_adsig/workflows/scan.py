@@ -78,7 +78,9 @@ def _t1w_options(settings: Settings) -> dict[str, Any]:
 
 
 def _anatomy(scan: Scan, settings: Settings) -> Ports:
-    anatomy = BACKENDS[settings.backend].t1w_wf(correct_bias="corrected" not in scan.done, **_t1w_options(settings))
+    backend = BACKENDS[settings.backend]
+    options = _t1w_options(settings) | settings.model_dump(include=set(backend.t1w_options))
+    anatomy = backend.t1w_wf(correct_bias="corrected" not in scan.done, **options)
     anatomy.inputs.inputnode.t1w_file = scan.files["T1w"]
     return _outputs(anatomy, "T1w", "mask", "regions", "affine", "quality", "measures")
 

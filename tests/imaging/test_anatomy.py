@@ -25,7 +25,7 @@ def test_the_workflow_agrees_with_a_tracing(real_data, run_workflow):
     truth = load_labels(real_data / "traced-brains-truth/sub-1125_dseg.nii.gz")
     found = load_labels(outputs["regions_file"])
     np.testing.assert_allclose(found.affine, truth.affine)
-    for label, least in {17: 0.8, 53: 0.8, 18: 0.65, 54: 0.65}.items():
+    for label, least in {17: 0.8, 53: 0.8, 18: 0.68, 54: 0.68}.items():
         ours, theirs = values(found) == label, values(truth) == label
         assert 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) > least
     assert read_json(outputs["measures_file"])["hippocampus_left_mm3"] == pytest.approx(3364, rel=0.2)

@@ -55,7 +55,9 @@ def gate_t1w(
     if first is not None:
         routes["FIRST"] = partial(checked, from_fsl(first, corrected))
     routes["FNIRT to template"] = partial(checked, label_scan(warped_atlas, corrected, affine))
-    routes[RETRY] = lambda route: _renamed(preprocess_t1w(corrected, True, head_size, remove_shading), route)
+    # FSL's amygdala is the atlas's, and a retried scan's must be like it.
+    retry = partial(preprocess_t1w, corrected, True, head_size, remove_shading, trim_amygdala=False)
+    routes[RETRY] = lambda route: _renamed(retry(), route)
     return first_usable(corrected, routes, head_size)
 
 

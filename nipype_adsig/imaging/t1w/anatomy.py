@@ -4,8 +4,10 @@ from functools import partial
 
 import nibabel as nib
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from nipype_adsig.core.regions import AMYGDALA
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import LEAST_CHANCE, carry_chances, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.deform import deform
@@ -15,6 +17,7 @@ from nipype_adsig.imaging.grids import (
     largest_component,
     resample,
     resample_mask,
+    sample,
     shrink,
     smooth,
     to_ras,
@@ -30,7 +33,11 @@ from nipype_adsig.imaging.templates import load_brain_mask
 
 
 def preprocess_t1w(
-    t1w: nib.Nifti1Image, unbias: bool = True, head_size: HeadSizeFrom = "skull", remove_shading: bool = True
+    t1w: nib.Nifti1Image,
+    unbias: bool = True,
+    head_size: HeadSizeFrom = "skull",
+    remove_shading: bool = True,
+    trim_amygdala: bool = True,
 ) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
     t1w = without_noisy_background(t1w)
@@ -38,23 +45,23 @@ def preprocess_t1w(
     if lowest < -0.2 * abs(highest):
         reason = "the intensities are far below zero, so tissues cannot be told apart"
         raise UnusableScanError("quality", reason, images={"T1w": t1w})
-    attempt = partial(_attempt, t1w, unbias, remove_shading)
+    attempt = partial(_attempt, t1w, unbias, remove_shading, trim_amygdala)
     routes = {"template": partial(attempt, False), "template, wide search": partial(attempt, True)}
     return first_usable(t1w, routes, head_size)
 
 
-def _attempt(t1w: nib.Nifti1Image, unbias: bool, remove_shading: bool, wide: bool, route: str) -> Anatomy:
+def _attempt(t1w: nib.Nifti1Image, unbias: bool, remove_shading: bool, trim: bool, wide: bool, route: str) -> Anatomy:
     image = to_ras(t1w)
     find_pose = partial(find_brain, wide=wide)
     affine, corrected = pose_and_correct(image, find_pose, remove_shading) if unbias else (find_pose(image), image)
     check_pose(corrected, affine)
-    regions = _segment(corrected, affine)
+    regions = _segment(corrected, affine, trim)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
     mask = mask_brain(corrected, affine) | (regions > 0)
     return Anatomy(from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w))
 
 
-def _segment(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
+def _segment(image: nib.Nifti1Image, affine: np.ndarray, trim: bool) -> np.ndarray:
     """The deformed atlas, weighted by how much each voxel looks like grey matter."""
     denoised = smooth(image, 0.6)
     box = temporal_grid(1.5)
@@ -66,6 +73,10 @@ def _segment(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     csf, white = np.percentile(temporal[template > 0], [2, 90])
     chance[near] *= _greyness(values(denoised)[near], chance[near] > 0.8, csf, white)
     regions = likeliest * (chance > LEAST_CHANCE)
+    for label in AMYGDALA.labels.values() if trim else ():
+        inside = regions == label
+        points = warp(apply_affine(np.linalg.inv(affine), Grid.of(image).points(inside)))
+        regions[inside] = label * _within_traced_amygdala(label, points, values(denoised)[inside], white)
     # Where the temporal horn is wide, the atlas reaches across it to the far wall.
     for label in temporal_atlas():
         found = regions == label
@@ -75,6 +86,19 @@ def _segment(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
             sizes = np.bincount(pieces[found[crop]])
             regions[crop][found[crop] & (sizes[pieces] < 0.1 * sizes.max())] = 0
     return regions
+
+
+def _within_traced_amygdala(label: int, points: np.ndarray, intensities: np.ndarray, white: float) -> np.ndarray:
+    """The atlases reach further up, forward and outward than tracers do, into the brighter basal forebrain.
+
+    The weights are a logistic regression's on the traced brains; docs/preprocessing.md has its score.
+    """
+    if not len(points):
+        return np.zeros(0, bool)
+    grey = np.median(intensities)
+    whiteness = (intensities - grey) / max(white - grey, 0.25 * grey)
+    offsets = np.column_stack([abs(points[:, 0]), points[:, 1:]]) - (23, -5, -18)
+    return 8.7 * sample(temporal_atlas()[label], points) - offsets @ (0.15, 0.37, 0.3) - 4 * whiteness > 5.7
 
 
 def _greyness(intensities: np.ndarray, core: np.ndarray, csf: float, white: float) -> np.ndarray:
