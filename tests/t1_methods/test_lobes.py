@@ -55,7 +55,7 @@ def test_the_jacobian_recovers_a_known_shrinkage():
     grid = lobe_grid(2.0)
     reference, centre = packaged_reference(), np.array([-27, -20, -14])
     shrunken = nib.Nifti1Image(values(reference), from_matvec(0.92 * np.eye(3), 0.08 * centre) @ reference.affine)
-    lobe = Lobe(np.eye(4), Grid.of(shrunken), 2.0, ("hippocampus",))
+    lobe = Lobe(np.eye(4), Grid.of(shrunken), lobe_grid(2.0), [])
     warp = lobe.deformation(resample(reference, grid), lobe.values(shrunken), SUPPLE)
     assert lobe.mean(warp.jacobian, region_prior("hippocampus", 2.0)[0]) == pytest.approx(0.92**3, abs=0.06)
 
