@@ -1,10 +1,10 @@
 """How often the 95% intervals miss, and the tests cry wolf, on simulated tables whose truth is known.
 
-Run as ``python benchmarks/coverage.py [--validation k-fold ...] [--tuned] [--out cells.tsv]``.
+Run as ``python benchmarks/coverage.py [--validation site ...] [--out cells.tsv]``; see docs/evaluation.md.
 
 The truth of a draw is what the model fitted on all its people scores on 2,000 new ones. The splits, intervals and
 tests are the product's. The learner is a nearest-centroid rule on the best fifth of the columns, which is fitted in
-closed form; ``--tuned`` uses the ``clinical`` method and the ``demographics`` baseline, some hundred times slower.
+closed form, so that thousands of studies take minutes; noise_tables.py runs the product's own methods.
 """
 
 import argparse
@@ -19,13 +19,10 @@ from scipy.stats import qmc
 
 from nipype_adsig.learning import splits
 from nipype_adsig.learning.comparison import compare_aucs
-from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.learning.metrics import SCORES, HeldOut, score_intervals
-from nipype_adsig.methods.base import Experiment
-from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
 
-FOLDS, NEW_PEOPLE, DRAWS_A_SPLIT = 10, 2000, 25
+FOLDS, NEW_PEOPLE, DRAWS_A_SPLIT = Settings().folds, 2000, 25
 # The distance between the first class and the last, in standard deviations.
 SIGNALS = {"none": 0.0, "weak": 0.8, "strong": 2.0}
 SHARES = {
@@ -33,10 +30,8 @@ SHARES = {
     (3, "even"): (1 / 3, 1 / 3, 1 / 3), (3, "uneven"): (1 / 2, 1 / 4, 1 / 4),
 }  # fmt: skip
 SITE_SHARES = (0.4, 0.3, 0.2, 0.1)
-VALIDATIONS = ("k-fold", "one-repeat", "monte-carlo", "site", "external")
-# From a table, its labels and each fit's training rows: a function from (fits, rows) to those rows' probabilities.
+# From rows, and which fit is to judge each, to their probabilities.
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
-Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], Predictor]
 
 
 def nearest_centroid(X: np.ndarray, y: np.ndarray, training: np.ndarray) -> Predictor:
@@ -46,22 +41,6 @@ def nearest_centroid(X: np.ndarray, y: np.ndarray, training: np.ndarray) -> Pred
     centres *= (spread >= np.sort(spread)[:, [-max(X.shape[1] // 5, min(X.shape[1], 2))]])[:, None]
     offsets = (centres**2).sum(axis=2) / 2
     return lambda fits, rows: softmax(np.einsum("rcf,rf->rc", centres[fits], rows) - offsets[fits], axis=1)
-
-
-def product_method(name: str) -> Learner:
-    def learn(X: np.ndarray, y: np.ndarray, training: np.ndarray) -> Predictor:
-        columns = tuple(f"x{i}" for i in range(X.shape[1]))
-        estimator = load_method(name).estimator(Experiment(name=name, method=name, columns=columns), Settings())
-        table = pd.DataFrame(X, columns=columns)
-        models = [fit_fresh(estimator, table[rows], y[rows], np.flatnonzero(rows)) for rows in training]
-
-        def predict(fits: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            parts = (models[i].predict_proba(pd.DataFrame(rows[fits == i], columns=columns)) for i in np.unique(fits))
-            return np.vstack(list(parts))
-
-        return predict
-
-    return learn
 
 
 @dataclass(frozen=True)
@@ -82,7 +61,7 @@ class Cell:
         return np.outer(y / (self.classes - 1) * SIGNALS[self.signal], direction / np.sqrt(direction.sum()))
 
     def design(self, seed: int) -> tuple[np.ndarray, list[splits.Split]]:
-        """Labels and splits. An external set is as large as the study."""
+        """Labels and splits: k-fold, one-repeat, monte-carlo, site, or an external set as large as the study."""
         y, people = self.labels(self.people), np.arange(self.people)
         if self.validation == "external":
             return np.tile(y, 2), [(people, people + self.people)]
@@ -102,10 +81,9 @@ def _tested(predict: Predictor, fits: np.ndarray, rows: np.ndarray, X: np.ndarra
     return HeldOut(fits - fits[0], rows, y[rows], probabilities.argmax(axis=1), probabilities, people)
 
 
-def outcomes(cell: Cell, draws: int, seed: int, tuned: bool = False) -> Iterator[dict[str, float]]:
+def outcomes(cell: Cell, draws: int, seed: int) -> Iterator[dict[str, float]]:
     """For each draw, whether each interval missed and how wide it was."""
     rng = np.random.default_rng([seed, *repr(cell).encode()])
-    method, baseline = map(product_method, ("clinical", "demographics")) if tuned else [nearest_centroid] * 2
     new_y = cell.labels(NEW_PEOPLE)
     # Quasi-random people, so that so few give the truth to about 0.003.
     new_X = qmc.MultivariateNormalQMC(np.zeros(cell.columns), seed=seed).random(2048)[:NEW_PEOPLE] + cell.means(new_y)
@@ -119,7 +97,7 @@ def outcomes(cell: Cell, draws: int, seed: int, tuned: bool = False) -> Iterator
         # An equally good method on the same people: its columns correlate with the first's at 0.8.
         X, twin_X = own + cell.means(y), 0.8 * own + 0.6 * other + cell.means(y)
         noise_X = rng.normal(size=(len(y), 2))
-        predict = method(X, y, training)
+        predict = nearest_centroid(X, y, training)
         held_out = _tested(predict, fits, people, X, y)
         truth = _tested(predict, np.full(NEW_PEOPLE, len(folds)), np.arange(NEW_PEOPLE), new_X, new_y).scores[0]
         summary = score_intervals(held_out)
@@ -127,45 +105,43 @@ def outcomes(cell: Cell, draws: int, seed: int, tuned: bool = False) -> Iterator
         for score, true in zip(SCORES, truth, strict=True):
             low, high = summary[f"{score}_low"], summary[f"{score}_high"]
             row |= {f"{score}_missed": not low <= true <= high, f"{score}_half_width": (high - low) / 2}
-        noise = _tested(baseline(noise_X, y, training), fits, people, noise_X, y)
+        noise = _tested(nearest_centroid(noise_X, y, training), fits, people, noise_X, y)
         test = compare_aucs(held_out, noise)
         row |= {"differs_from_noise": test["p"] < 0.05}
         row |= {"difference_missed": not test["low"] <= truth[-1] - 0.5 <= test["high"]}
-        if not tuned and cell.validation != "external":  # On an external set two given models do differ.
-            twin = _tested(method(twin_X, y, training), fits, people, twin_X, y)
+        if cell.validation != "external":  # On an external set two given models do differ.
+            twin = _tested(nearest_centroid(twin_X, y, training), fits, people, twin_X, y)
             row["differs_from_equal"] = compare_aucs(held_out, twin)["p"] < 0.05
         yield row
 
 
-def measure(cell: Cell, draws: int, seed: int, tuned: bool = False) -> dict[str, float]:
-    return pd.DataFrame(outcomes(cell, draws, seed, tuned)).mean().to_dict()
+def measure(cell: Cell, draws: int, seed: int) -> dict[str, float]:
+    return pd.DataFrame(outcomes(cell, draws, seed)).mean().to_dict()
 
 
 def worst_cells(cells: pd.DataFrame) -> pd.DataFrame:
-    """For each validation, the worst cell's figure; widths are those at 100 people."""
+    """For each validation and number of people, the worst cell's figure."""
     cells = cells.assign(false_positives=cells["differs_from_noise"].where(cells["signal"] == "none"))
-    widths = cells.filter(like="half_width").where(cells["people"] == 100)
-    rates = cells.filter(regex="missed|false_positives|differs_from_equal")
-    return rates.join(widths).groupby(cells["validation"], sort=False).max().T
+    figures = [*cells.filter(regex="missed|false_positives|differs_from_equal"), *cells.filter(like="half_width")]
+    return cells.groupby(["validation", "people"], sort=False)[figures].max().T
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     grid = {
-        "validation": VALIDATIONS, "people": (40, 100, 300), "signal": tuple(SIGNALS),
+        "validation": ("k-fold",), "people": (40, 100, 300), "signal": tuple(SIGNALS),
         "classes": (2, 3), "balance": ("even", "uneven"), "columns": (10,),
     }  # fmt: skip
     for name, values in grid.items():
         parser.add_argument(f"--{name}", nargs="+", type=type(values[0]), default=values)
     parser.add_argument("--draws", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--tuned", action="store_true")
     parser.add_argument("--out", help="a TSV with a row for each cell")
     options = parser.parse_args()
     rows = []
     for values in product(*(getattr(options, name) for name in grid)):
         cell = Cell(*values)
-        rows.append(asdict(cell) | measure(cell, options.draws, options.seed, options.tuned))
+        rows.append(asdict(cell) | measure(cell, options.draws, options.seed))
         if options.out:
             pd.DataFrame(rows).to_csv(options.out, sep="\t", index=False)
     print(worst_cells(pd.DataFrame(rows)).round(3).to_string())
