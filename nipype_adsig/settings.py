@@ -38,7 +38,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _windows(pairs: list[str]) -> list[str]:
-    return [f"{name}={value}" for name, value in parse_windows(pairs).items()]
+    return [f"{name}={value}" for name, value in sorted(parse_windows(pairs).items())]
 
 
 def maps_of(method: str) -> list[str]:

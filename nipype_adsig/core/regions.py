@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -85,6 +85,18 @@ class RegionSet(Mapping[str, Region]):
     def further(self) -> "RegionSet":
         """Those beyond the hippocampus and amygdala, which are placed in every scan."""
         return RegionSet(region for region in self.values() if region not in MEDIAL.values())
+
+
+class Chosen(NamedTuple):
+    """A study describes some regions, and these must pass the gate. It places and measures more."""
+
+    described: RegionSet
+    placed: RegionSet
+
+    @property
+    def anchor(self) -> RegionSet:
+        """What pictures and checks centre on: the hippocampus and amygdala, unless a shared image has neither."""
+        return MEDIAL if self.placed.medial else self.described or self.placed
 
 
 def _paired(name: str, left: int, right: int, tissue: Tissue = "grey") -> Region:

@@ -22,6 +22,7 @@ class _ScanInputSpec(InputSpec):
     roi = traits.List(traits.Str, ["hippocampus"], usedefault=True, desc="regions to describe")
     atlas_file = File(exists=True, requires=["placed_atlas_file"], desc="a lab's atlas, for its names")
     placed_atlas_file = File(exists=True, requires=["atlas_file"], desc="from AddRegions")
+    roi_file = File(exists=True, desc="the label image that all scans share, for the names of its own regions")
     map_window = traits.List(traits.Str, usedefault=True, desc="NAME=VALUE, as for --map-window")
     method_settings = traits.Dict(traits.Str, usedefault=True, desc="the method's own settings, as in TOML")
 

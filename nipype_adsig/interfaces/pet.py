@@ -192,7 +192,14 @@ class AddPetRegionsOutputSpec(TraitedSpec):
 
 
 class AddPetRegions(Interface):
-    """Average SUVR over further regions, which must be in view."""
+    """Average SUVR over further regions, which must be in view.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(ComputeSuvr(), "ratio"), Node(AddPetRegions(roi=["cingulum"]), "add")
+    >>> Workflow("lab").connect([(first, second, [("suvr_file", "suvr_file")])])
+    """
 
     input_spec = AddPetRegionsInputSpec
     output_spec = AddPetRegionsOutputSpec

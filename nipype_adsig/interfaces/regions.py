@@ -11,8 +11,8 @@ from nipype_adsig.files import atomic, read_json, write_json
 from nipype_adsig.interfaces.base import InputSpec, Interface
 
 if TYPE_CHECKING:
+    from nipype_adsig.core.regions import Chosen
     from nipype_adsig.imaging.quality import Placement
-    from nipype_adsig.imaging.regions.names import Chosen
 
 
 class RegionNamesInputSpec(InputSpec):
@@ -21,7 +21,7 @@ class RegionNamesInputSpec(InputSpec):
 
 
 def chosen_regions(inputs: Any) -> "Chosen":
-    from nipype_adsig.imaging.regions.names import choose_regions
+    from nipype_adsig.dataset.region_names import choose_regions
 
     given = inputs.get_traitsfree()
     return choose_regions(given["roi"], given.get("atlas_file"), given.get("roi_file"))
@@ -66,7 +66,14 @@ class AddRegionsOutputSpec(TraitedSpec):
 
 
 class AddRegions(Interface):
-    """Place further regions on a T1 scan or on diffusion maps, each by its kind of tissue, behind their gate."""
+    """Place further regions on a T1 scan or on diffusion maps, each by its kind of tissue, behind their gate.
+
+    Examples
+    --------
+    >>> from nipype import Node, Workflow
+    >>> first, second = Node(AddRegions(roi=["fornix"]), "add"), Node(MeasureRegions(roi=["fornix"]), "measure")
+    >>> Workflow("lab").connect([(first, second, [("regions_file", "regions_file")])])
+    """
 
     input_spec = AddRegionsInputSpec
     output_spec = AddRegionsOutputSpec
@@ -148,8 +155,9 @@ class MeasureRegions(Interface):
         regions, placed = load_labels(inputs.regions_file), chosen_regions(inputs).placed
         if not np.isin(regions.dataobj, placed.labels).any():
             raise InputError(
-                f"{inputs.regions_file} has no {' or '.join(list(placed)[:4])} under FreeSurfer's numbers: "
-                "name its regions in roi, or give it as roi_file with a table of names beside it"
+                f"{inputs.regions_file} has no {' or '.join(list(placed)[:4])} (labels {list(placed.labels)[:8]}), "
+                f"only the labels {np.unique(regions.dataobj)[1:9].tolist()}: name its regions in roi, or give it as "
+                "roi_file with a table of names beside it"
             )
         measures = measure_regions(
             regions,

@@ -9,6 +9,7 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 
 from nipype_adsig.core.regions import RegionSet
+from nipype_adsig.dataset.region_names import choose_regions
 from nipype_adsig.descriptors.brain import describe_brain
 from nipype_adsig.descriptors.further import describe_further
 from nipype_adsig.descriptors.keypoints import LENGTHS
@@ -17,7 +18,6 @@ from nipype_adsig.descriptors.reference import read_reference
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.slices import describe_region
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.regions.names import choose_regions
 from nipype_adsig.learning.committee import Committee, Member
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.partial import SeenFeatures

@@ -29,6 +29,8 @@ class Recipe(BaseModel):
     experiment: Experiment = Experiment(name="vectors", method="vectors", channels=((),))
     settings: dict[str, Any] = {}
     roi: list[str] = ["hippocampus"]
+    atlas: Path | None = None
+    map_window: list[str] = []
 
     @property
     def method(self) -> Method:
@@ -40,7 +42,7 @@ class Recipe(BaseModel):
         own = {
             name: v for name, v in method.extraction_settings().items() if not isinstance(dict(method).get(name), Path)
         }
-        return self.experiment.method, self.experiment.channels, self.roi, own
+        return self.experiment.method, self.experiment.channels, self.roi, self.map_window, own
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> str:
@@ -72,7 +74,13 @@ def write_features(
         for channel in experiment.channels
         for key, array in method.extract(images, channel).items()
     }
-    recipe = Recipe(experiment=experiment, settings=method.model_dump(mode="json"), roi=list(images.roi))
+    recipe = Recipe(
+        experiment=experiment,
+        settings=method.model_dump(mode="json"),
+        roi=list(images.roi),
+        atlas=next((region.image for region in images.described.values() if region.image and not region.shared), None),
+        map_window=[f"{name}={images.windows[name]}" for name in sorted(images.windows) if name in experiment.maps],
+    )
     arrays |= {RECIPE: recipe.model_dump_json(), SECONDS: time.process_time() - start}
     return write_arrays(path, arrays | ({ORIGIN: origin.model_dump_json()} if origin else {}))
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.dataset.pet_history import smoothing_left
+from nipype_adsig.dataset.region_names import table_of
 from nipype_adsig.dataset.run_headers import polarity_label
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tracers import tracer_of
 from nipype_adsig.files import StrPath, digest, file_digest, read_json, write_json
-from nipype_adsig.imaging.regions.names import table_of
 from nipype_adsig.study.records import Context, ScanStatus
 from nipype_adsig.study.store import Store
 

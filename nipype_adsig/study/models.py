@@ -16,13 +16,13 @@ from nipype_adsig import __version__
 from nipype_adsig.core.maps import modality_of
 from nipype_adsig.core.target import Target
 from nipype_adsig.dataset.ids import person_key
+from nipype_adsig.dataset.region_names import table_of
 from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
 from nipype_adsig.descriptors.scan import Box, ScanImages
 from nipype_adsig.errors import InputError, last_line
 from nipype_adsig.files import StrPath, digest, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
-from nipype_adsig.imaging.regions.names import table_of
 from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.learning.model_file import read_model, write_model
 from nipype_adsig.learning.voting import MajorityVote
@@ -70,7 +70,12 @@ class About(BaseModel):
     @property
     def recipe(self) -> Recipe:
         """Of the features that the model reads."""
-        return Recipe(experiment=self.experiment, settings=self.method_settings, roi=self.settings["roi"])
+        windows = [
+            pair for pair in self.settings.get("map-window", []) if pair.partition("=")[0] in self.experiment.maps
+        ]
+        return Recipe(
+            experiment=self.experiment, settings=self.method_settings, roi=self.settings["roi"], map_window=windows
+        )
 
 
 @dataclass

@@ -14,6 +14,7 @@ import pytest
 
 from nipype_adsig.cli.main import main
 from nipype_adsig.core.regions import FREESURFER
+from nipype_adsig.dataset.region_names import choose_regions
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, resample, values
@@ -21,10 +22,12 @@ from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.pet.further import further_suvr, standard_regions
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID
 from nipype_adsig.imaging.regions.drawings import freesurfer_atlas
-from nipype_adsig.imaging.regions.names import choose_regions
 from nipype_adsig.imaging.regions.placement import add_regions
 from nipype_adsig.imaging.regions.tissue import diffusion_tissues
 from nipype_adsig.methods.registry import load_method
+from nipype_adsig.settings import Settings
+from nipype_adsig.study.models import load_model
+from nipype_adsig.study.prediction import plan_prediction
 from nipype_adsig.study.records import ScanStatus
 
 MANUAL = (Path(__file__).parents[2] / "docs/regions.md").read_text()
@@ -144,7 +147,13 @@ def test_a_study_of_a_shared_images_own_labels_predicts_from_its_model_alone(tin
     for file in folder.glob("shared_dseg.*"):
         file.unlink()
     new = tiny_dataset(people=2, effect=2, seed=1, prefix="n")
-    assert predicted(folder, folder / "out/group/models/voxels_T1w_CN-vs-AD.adsig", new.root) == ["CN", "AD"]
+    file = folder / "out/group/models/voxels_T1w_CN-vs-AD.adsig"
+    assert predicted(folder, file, new.root) == ["CN", "AD"]
+    # An atlas travels in the same way.
+    model = load_model(file)
+    model.about.has_atlas = True
+    plan = plan_prediction(model.save(folder / "atlas.adsig"), new.root, folder / "atlas-out", Settings())
+    assert (plan.settings.roi_image, plan.regions.described.labels) == (None, (-7, -8))
 
 
 def as_maps(data, name, factor):

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.core.regions import PET_REGIONS, RegionSet
+from nipype_adsig.core.regions import PET_REGIONS, Chosen, RegionSet
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, from_ras, to_ras, values
 from nipype_adsig.imaging.pet.gate import LEAST_COVERAGE
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, template_regions
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.regions.drawings import painted
-from nipype_adsig.imaging.regions.names import Chosen
 
 
 class StandardRegions(NamedTuple):

@@ -1,1 +1,1 @@
-"""The regions beyond the hippocampus and amygdala: naming them, placing them and checking them."""
+"""The regions beyond the hippocampus and amygdala: drawing them, placing them and checking them."""

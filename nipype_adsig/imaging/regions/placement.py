@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
-from nipype_adsig.core.regions import CORTEX, LABEL_TYPE, Part, RegionSet, Tissue
+from nipype_adsig.core.regions import CORTEX, LABEL_TYPE, Chosen, Part, RegionSet, Tissue
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.deform import Warp, deform
@@ -16,7 +16,6 @@ from nipype_adsig.imaging.grids import Grid, from_ras, resample, resample_mask, 
 from nipype_adsig.imaging.quality import Quality
 from nipype_adsig.imaging.regions.drawings import painted, territory
 from nipype_adsig.imaging.regions.gate import check_further
-from nipype_adsig.imaging.regions.names import Chosen
 from nipype_adsig.imaging.regions.tissue import Tissues
 from nipype_adsig.imaging.shared_regions import labels_on_grid
 

@@ -91,7 +91,7 @@ def _segment(image: nib.Nifti1Image, affine: np.ndarray, trim: bool) -> np.ndarr
 def _within_traced_amygdala(label: int, points: np.ndarray, intensities: np.ndarray, white: float) -> np.ndarray:
     """The atlases reach further up, forward and outward than tracers do, into the brighter basal forebrain.
 
-    The weights are a logistic regression's on the traced brains; docs/preprocessing.md has its score.
+    The weights are a logistic regression's on the traced brains; see docs/preprocessing.md.
     """
     if not len(points):
         return np.zeros(0, bool)

@@ -66,7 +66,8 @@ class FeatureFiles:
         if any(other != self.recipe and other.shape() != self.recipe.shape() for other in others):
             raise InputError("the feature files were not all extracted with one method and one set of settings")
         experiment = self.recipe.experiment
-        update = {"method_settings": {experiment.method: self.recipe.settings}, "roi": self.recipe.roi}
+        update = {"method_settings": {experiment.method: self.recipe.settings}}
+        update |= self.recipe.model_dump(include={"roi", "atlas", "map_window"})
         settings = self.settings.model_copy(update=update | {"sessions": "all"})
         self.plan = Plan(settings=settings, out_dir=self.folder, source=self.folder, experiments=[experiment])
         rows = zip(self.files, self.people, self.sessions or [""] * len(self.files), strict=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast, get_args
 
 import numpy as np
 
-from nipype_adsig.core.regions import KNOWN, LABEL_TYPE, LEFT, MEDIAL, RIGHT, UNSIDED, Region, RegionSet, Tissue
+from nipype_adsig.core.regions import KNOWN, LABEL_TYPE, LEFT, MEDIAL, RIGHT, UNSIDED, Chosen, Region, RegionSet, Tissue
 from nipype_adsig.dataset.tables import read_table
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath
@@ -23,18 +23,6 @@ _TISSUE_WORDS: dict[Tissue, str] = {
     "white": r"white|(^|[-_.])(wm|cc)($|[-_.])|tract($|[-_.])|fascicul|fornix|cingulum|callos|capsule|radiat",
     "grey": r"^ctx|(^|[-_.])gm($|[-_.])|gr[ae]y.?matter|hippocamp|amygdala|entorhinal",
 }
-
-
-class Chosen(NamedTuple):
-    """A study describes some regions, and these must pass the gate. It places and measures more."""
-
-    described: RegionSet
-    placed: RegionSet
-
-    @property
-    def anchor(self) -> RegionSet:
-        """What pictures and checks centre on: the hippocampus and amygdala, unless a shared image has neither."""
-        return MEDIAL if self.placed.medial else self.described or self.placed
 
 
 class _Row(NamedTuple):
