@@ -8,10 +8,13 @@ import pandas as pd
 
 from nipype_adsig.api.results import read_result
 from nipype_adsig.api.running import absolute, carry_out, source_fields
+from nipype_adsig.dataset.written import DEVIATIONS_FILE
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath
+from nipype_adsig.learning.norms import FEWEST_CONTROLS
 from nipype_adsig.settings import PREDICT_OPTIONS, load_settings
 from nipype_adsig.study import models
+from nipype_adsig.study.norms import Reference
 from nipype_adsig.study.request import Request
 
 
@@ -71,6 +74,28 @@ class TrainedModel:
         )
         file = carry_out(request, progress)
         return None if file is None else read_result(file)
+
+    def deviations(
+        self, data: StrPath | pd.DataFrame, out_dir: StrPath | None = None, progress: bool = True, **options: Any
+    ) -> pd.DataFrame | None:
+        """Set new people against the model's norms. The parameters are those of :meth:`predict`, which this runs.
+
+        Returns
+        -------
+        DataFrame
+            A row a visit and measure: ``value``, ``z``, ``centile`` and ``note``. None with ``plugin="SLURMGraph"``.
+
+        Raises
+        ------
+        InputError
+            If the model has no norms.
+        """
+        if Reference.of_model(self.file) is None:
+            raise InputError(f"{self.file} has no norms: a study needs measures of {FEWEST_CONTROLS} controls")
+        with tempfile.TemporaryDirectory() as folder:
+            kept = out_dir if out_dir or "SLURM" in load_settings(**options).plugin else folder
+            done = self.predict(data, kept, progress, **options) is not None
+            return read_result(absolute(kept or folder) / DEVIATIONS_FILE) if done else None
 
 
 def load_model(path: StrPath) -> TrainedModel:

@@ -148,6 +148,8 @@ def write_table(path: StrPath, table: pd.DataFrame) -> str:
     """A BIDS TSV; text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.copy()
     for column in table.select_dtypes(exclude="number"):
-        safe[column] = table[column].astype(object).map(_inert).replace("", None)
+        codes, cells = pd.factorize(table[column]) if table[column].dtype == "category" else (None, table[column])
+        inert = pd.Series(cells).astype(object).map(_inert).replace("", None)
+        safe[column] = inert if codes is None else inert.reindex(codes).to_numpy()
     text = safe.rename(columns=_inert).to_csv(sep="\t", index=False, na_rep="n/a", lineterminator="\n")
     return write_text(path, text)

@@ -10,6 +10,7 @@ from pathlib import Path
 from nipype_adsig.files import read_json
 
 STUDY_FILE = "study.toml"
+MEASURES_FILE, CHANGE_FILE, DEVIATIONS_FILE = "measures.tsv", "change.tsv", "deviations.tsv"
 STUDY_TABLES = (
     "metrics", "predictions", "features", "comparisons", "permutations", "demographics", "confounds", "subgroups",
     "exclusions",
@@ -18,6 +19,9 @@ _HEADERS = {
     "quality.tsv": b"participant_id\tsession_id\tfile\tmodality\tstatus",
     "exclusions.tsv": b"participant_id\tsession_id\tfile\tkind\treason",
     "predictions.tsv": b"participant_id\tsession_id\texperiment\ttask\tpredicted",
+    MEASURES_FILE: b"participant_id\tsession_id\tfile\tsynthetic",
+    CHANGE_FILE: b"participant_id\tvisits_measured\tyears_measured",
+    DEVIATIONS_FILE: b"participant_id\tsession_id\tdiagnosis\tmeasure\tvalue\tz\tcentile\tnote",
 }
 _PAGE_END = re.compile(rb"Made by nipype_adsig [^<]*</p>\s*</body>\s*</html>\s*$")
 _EXPLANATION = r"(_space-[^_]+)?_(desc-[^_]+\.jpg|desc-[^_]+_statmap\.nii\.gz|rules\.tsv)"
@@ -39,6 +43,7 @@ def study_files(group: Path) -> Iterator[Path]:
     if not (record.is_file() and metrics.is_file() and b"nipype_adsig" in record.read_bytes()):
         return
     yield from (record, *(group / f"{name}.tsv" for name in STUDY_TABLES))
+    yield from (file for file in top_files(group) if file.name == DEVIATIONS_FILE)
     rows = csv.DictReader(metrics.read_text(encoding="utf-8", errors="replace").splitlines(), delimiter="\t")
     for stem in {f"{row.get('experiment')}_{row.get('task')}" for row in rows}:
         yield group / "models" / f"{stem}.adsig"

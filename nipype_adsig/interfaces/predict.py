@@ -19,6 +19,7 @@ class PredictInputSpec(InputSpec):
 
 class PredictOutputSpec(TraitedSpec):
     predictions_file = File(exists=True, desc="TSV with a row a visit: class, probabilities and flags")
+    deviations_file = File(exists=True, desc="TSV of z-scores and centiles, if the model has norms")
     out_dir = Directory(exists=True, desc="the derivatives, and a page a person")
 
 
@@ -42,4 +43,5 @@ class Predict(Interface):
         if done.returncode:
             cause = (done.stderr.splitlines() or ["adsig predict was killed"])[-1].removeprefix("adsig: ")
             raise (InputError if done.returncode == 2 else JobError)(cause)
-        return {"predictions_file": str(out_dir / "predictions.tsv"), "out_dir": str(out_dir)}
+        made = {"deviations_file": str(file)} if (file := out_dir / "deviations.tsv").exists() else {}
+        return made | {"predictions_file": str(out_dir / "predictions.tsv"), "out_dir": str(out_dir)}

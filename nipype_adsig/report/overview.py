@@ -11,7 +11,9 @@ from nipype_adsig.dataset.tables import read_table, write_table
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.locks import locked
 from nipype_adsig.ownership import Ledger, files_under, remove_scratch, scratch
+from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.pages import write_preprocessing_report
+from nipype_adsig.study.change import find_courses
 from nipype_adsig.study.checking import header_statuses
 from nipype_adsig.study.cohort import assemble_cohort, refuse_biased_loss, usable_visits
 from nipype_adsig.study.records import Cohort, Exclusion, Plan, ScanStatus, read_status
@@ -97,6 +99,7 @@ def write_overview(plan: Plan, statuses: Sequence[ScanStatus]) -> str:
         write_quality(plan, everyone, exclusions, aside)
         write_table(aside / EXCLUSIONS_FILE, table)
         write_preprocessing_report(aside / main.overview.name, plan, everyone, table)
+    publish_measures(plan, usable := usable_scans(everyone, exclusions), find_courses(plan, usable))
     return str(main.overview)
 
 

@@ -1,6 +1,7 @@
 """Rendering pages, and the two small ones: preprocessing, and a person's prediction."""
 
 import base64
+import io
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from matplotlib.figure import Figure
 
 from nipype_adsig import __version__
 from nipype_adsig.files import write_text
@@ -20,6 +22,11 @@ def data_url(image: bytes | Path) -> str:
     return f"data:image/{'png' if data[1:4] == b'PNG' else 'jpeg'};base64,{base64.b64encode(data).decode()}"
 
 
+def png(figure: Figure) -> bytes:
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=100)
+    return stream.getvalue()
+
+
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("nipype_adsig.report")
@@ -28,6 +35,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"number": number, "interval": interval, "p_value": p_value, "data_url": data_url}
     environment.filters["records"] = lambda table: table.to_dict("records")
+    environment.filters["png"] = png
     return environment
 
 

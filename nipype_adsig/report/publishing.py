@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.dataset.tables import write_table
-from nipype_adsig.dataset.written import STUDY_FILE
+from nipype_adsig.dataset.written import DEVIATIONS_FILE, STUDY_FILE
 from nipype_adsig.files import copy_file, file_digest
 from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.ownership import Ledger, files_under, scratch
+from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.overview import (
     EXCLUSIONS_FILE,
     all_statuses,
@@ -20,11 +21,13 @@ from nipype_adsig.report.overview import (
     write_quality,
 )
 from nipype_adsig.report.study import StudyTables, write_study_report
+from nipype_adsig.study.change import find_courses
 from nipype_adsig.study.evaluation.confounding import confound_table, demographic_table, subgroup_table
 from nipype_adsig.study.evaluation.jobs import Fits
 from nipype_adsig.study.evaluation.quality import quality_table
 from nipype_adsig.study.evaluation.results import collect_scores
-from nipype_adsig.study.models import EXHIBITS_FILE, read_exhibits, save_vote
+from nipype_adsig.study.models import EXHIBITS_FILE, model_name, read_exhibits, save_vote
+from nipype_adsig.study.norms import Deviations, study_deviations
 from nipype_adsig.study.people import SITE, people_table
 from nipype_adsig.study.provenance import write_study_file
 from nipype_adsig.study.records import Cohort, Plan
@@ -60,6 +63,14 @@ def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[st
     return exhibits
 
 
+def _write_norms(cohort: Cohort, deviations: Deviations, group: Path) -> None:
+    write_table(group / DEVIATIONS_FILE, deviations.table())
+    for experiment in cohort.experiments:
+        if reference := deviations.carried_by(experiment):
+            for task in cohort.tasks:
+                reference.add_to(group / "models" / model_name(experiment.name, task))
+
+
 def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], group: Path, report: Path) -> None:
     results = tables.results
     written = {
@@ -80,6 +91,8 @@ def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], gr
     write_table(group / EXCLUSIONS_FILE, tables.exclusions)
     write_study_file(cohort, group / STUDY_FILE)
     write_study_report(report, cohort, tables, _copy_models(cohort, models, group), group / "explanations")
+    if tables.deviations:
+        _write_norms(cohort, tables.deviations, group)
 
 
 def keep_previous(plan: Plan, files: Sequence[Path]) -> None:
@@ -107,17 +120,21 @@ def publish_study(cohort: Cohort) -> str:
     """Build everything aside and then swap it in, so that no file of an earlier study stays among the new."""
     fits = Fits(cohort)
     results = collect_scores(fits)
+    exclusions = cohort.exclusions + exclusions_of_others(cohort)
+    everyone = all_statuses(cohort, cohort.statuses) if cohort.statuses else []
+    usable = usable_scans(everyone, exclusions)
     tables = StudyTables(
         results, demographic_table(cohort), confound_table(cohort), subgroup_table(cohort, results.runs),
         exclusion_table(cohort.exclusions), quality_table(cohort),
+        deviations=study_deviations(cohort), courses=find_courses(cohort, usable),
     )  # fmt: skip
     with scratch(cohort.out_dir) as aside:
         _write_study(cohort, tables, fits.models(), aside / "group", aside / "report.html")
         _swap_in(cohort, aside / "group", aside / "report.html")
-    exclusions = cohort.exclusions + exclusions_of_others(cohort)
+    publish_measures(cohort, usable, tables.courses)
     with top_files(cohort) as aside:
         if cohort.statuses:
-            write_quality(cohort, all_statuses(cohort, cohort.statuses), exclusions, aside)
+            write_quality(cohort, everyone, exclusions, aside)
         if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
             write_table(aside / EXCLUSIONS_FILE, exclusion_table(exclusions))
     return str(cohort.derivatives.report)

@@ -10,13 +10,17 @@ import pandas as pd
 
 from nipype_adsig.core.target import in_order
 from nipype_adsig.methods.base import Exhibit
+from nipype_adsig.report.change import change_section
 from nipype_adsig.report.charts import line_styles, task_chart
+from nipype_adsig.report.norms import norms_section
 from nipype_adsig.report.pages import render, worst_first
 from nipype_adsig.report.paragraph import methods_paragraph
 from nipype_adsig.report.wording import confound_warnings, quality_warnings
+from nipype_adsig.study.change import Courses
 from nipype_adsig.study.evaluation.comparisons import KINDS, pairs
 from nipype_adsig.study.evaluation.results import Scores
 from nipype_adsig.study.features import SECONDS
+from nipype_adsig.study.norms import Deviations
 from nipype_adsig.study.people import feature_files
 from nipype_adsig.study.records import Cohort
 
@@ -29,6 +33,8 @@ class StudyTables:
     subgroups: pd.DataFrame
     exclusions: pd.DataFrame
     quality: pd.DataFrame = field(default_factory=pd.DataFrame)
+    deviations: Deviations | None = None
+    courses: Courses | None = None
 
 
 def confusion_matrix(run: pd.DataFrame, classes: list[str]) -> list[list[tuple[float, float]]]:
@@ -109,6 +115,8 @@ def write_study_report(
         exhibit_folder=exhibit_folder,
         scans=worst_first(cohort.statuses),
         used=used,
+        norms=tables.deviations and norms_section(tables.deviations, cohort.targets),
+        change=tables.courses and change_section(tables.courses, cohort.targets, not cohort.timeline_columns),
         paragraph=paragraph,
         references=references,
     )

@@ -28,6 +28,7 @@ from nipype_adsig.study.planning.folders import check_folders, check_results_fit
 from nipype_adsig.study.protocols import check_protocols, cohort_traits, keep_shared_runs
 from nipype_adsig.study.provenance import inputs_digest, refuse_other_preprocessing, refuse_replacing
 from nipype_adsig.study.records import Candidate, Exclusion, Plan, exclusion_of
+from nipype_adsig.study.timeline import site_column, time_scans, timed_visits, unstudied_visits
 
 
 def start_plan(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
@@ -102,7 +103,9 @@ def plan_preprocessing(bids_dir: StrPath, out_dir: StrPath, settings: Settings) 
 
 def with_every_scan(plan: Plan, shell: str | None = None) -> Plan:
     """``shell`` is the one to fit, in place of the commonest."""
-    plan.scans = accepted_scans(plan, {plan.source: dataset_scans(plan.source, plan.settings)}, shell)
+    found = dataset_scans(plan.source, plan.settings)
+    plan.scans = accepted_scans(plan, {plan.source: found}, shell)
+    time_scans(plan, found)
     _check_outputs(plan)
     return plan
 
@@ -136,6 +139,7 @@ def _read_labels(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Labelle
         labelled.mapping |= test.mapping
         labelled.notes += test.notes
     refuse_overlap(labelled.visits)
+    plan.timeline = timed_visits(labelled.visits, site_column(settings))
     return labelled
 
 
@@ -202,4 +206,5 @@ def design_study(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Plan:
         reason = f"in {Path(labelled.source).name}, but has no scan"
         plan.exclusions += [Exclusion(participant_id=p, kind="no-scan", reason=reason) for p in labelled.without_scans]
     _settle_scans(plan, scans)
+    plan.notes += unstudied_visits(plan)
     return finish_plan(plan, labelled)

@@ -14,6 +14,7 @@ from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.labels import read_visits
 from nipype_adsig.dataset.tables import column_key, read_table
 from nipype_adsig.dataset.visits import Visit
+from nipype_adsig.dataset.written import DEVIATIONS_FILE
 from nipype_adsig.descriptors.layout import likeness
 from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
@@ -74,7 +75,7 @@ def model_mark(model_file: Path) -> str:
 
 def _refuse_replacing(model_file: Path, plan: Plan) -> None:
     file = plan.out_dir / PREDICTIONS_FILE
-    plan.derivatives.top_ledger(plan.settings.overwrite).refuse_foreign([file])
+    plan.derivatives.top_ledger(plan.settings.overwrite).refuse_foreign([file, plan.out_dir / DEVIATIONS_FILE])
     if file.exists() and not plan.settings.overwrite:
         earlier, people = read_table(file), {person_key(candidate.participant_id) for candidate in plan.candidates}
         same_model = set(earlier.get("model", [])) == {model_mark(model_file)}
@@ -182,6 +183,15 @@ def _familiarity(about: About, member: Member) -> str:
 
 def _flags(member: Member) -> list[str]:
     return [str(flags) for status in member.statuses.values() if (flags := status.quality.get("flags"))]
+
+
+def other_protocols(model: Model, plan: Plan, members: Sequence[Member]) -> list[str]:
+    """For each member, what makes the scans' measures mean something else than those of training; else empty."""
+    about, doubts = model.about, [familiarity.Doubts() for _ in members]
+    for member, doubt in zip(members, doubts, strict=True):
+        traits = preprocessing_of(plan, member, about.experiment)
+        familiarity.doubt_traits(traits, about.preprocessing, model.regions is not None, doubt)
+    return ["; ".join(doubt.far) for doubt in doubts]
 
 
 def classify(model: Model, plan: Plan, members: Sequence[Member]) -> pd.DataFrame:

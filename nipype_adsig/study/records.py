@@ -132,6 +132,19 @@ class Candidate(Visit):
     scans: dict[str, list[str]] = {}
 
 
+class TimedVisit(BaseModel):
+    """``years`` count from the person's first timed visit. ``values`` are a table's, of its ``timeline_columns``."""
+
+    participant_id: str
+    session_id: str
+    years: float | None
+    diagnosis: str
+    age: float | None
+    sex: str
+    site: str
+    values: list[float | None] = []
+
+
 class Credits(BaseModel):
     """How a back end is named in a model, and for each step in the methods paragraph."""
 
@@ -169,6 +182,8 @@ class Plan(Context):
     validated: bool = True
     inputs_digest: str = ""
     rejected: list[Scan] = []
+    timeline: list[TimedVisit] = []
+    timeline_columns: list[str] = []
     chosen: list[str] = []
     traits: dict[str, dict[str, str]] = {}
     batch_traits: list[str] = []

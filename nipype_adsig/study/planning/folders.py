@@ -5,9 +5,10 @@ from pathlib import Path
 
 from nipype_adsig.dataset.derivatives import check_outside
 from nipype_adsig.dataset.scans import Scan
-from nipype_adsig.dataset.written import STUDY_FILE, STUDY_TABLES
+from nipype_adsig.dataset.written import CHANGE_FILE, DEVIATIONS_FILE, MEASURES_FILE, STUDY_FILE, STUDY_TABLES
 from nipype_adsig.study.records import Plan
 from nipype_adsig.study.store import SHELVES
+from nipype_adsig.study.timeline import followed
 
 WORK_FOLDERS = ("runs", "logs", "scratch", "previous", *SHELVES)
 
@@ -44,8 +45,9 @@ def check_results_fit(plan: Plan) -> None:
     """A file that is in the way of a result is named now, and not after hours of work."""
     out = plan.derivatives
     top = [out.root / "quality.tsv", out.root / "exclusions.tsv", out.report if plan.experiments else out.overview]
+    top += [out.root / MEASURES_FILE] * bool(plan.scans) + [out.root / CHANGE_FILE] * bool(followed(plan.timeline))
     out.top_ledger(plan.settings.overwrite).refuse_foreign(top)
     if plan.experiments:
-        names = [STUDY_FILE, *(f"{name}.tsv" for name in STUDY_TABLES)]
+        names = [STUDY_FILE, DEVIATIONS_FILE, *(f"{name}.tsv" for name in STUDY_TABLES)]
         names += [f"models/{experiment.name}_{task}.adsig" for experiment in plan.experiments for task in plan.tasks]
         out.study_ledger(plan.settings.overwrite).refuse_foreign(out.group / name for name in names)

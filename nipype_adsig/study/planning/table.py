@@ -19,11 +19,13 @@ from nipype_adsig.dataset.tables import matching_columns, named_column
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.change import CHANGE_NOTES
 from nipype_adsig.study.plan import finish_plan
 from nipype_adsig.study.planning.design import design_experiments
 from nipype_adsig.study.planning.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.provenance import STUDY_FILE
 from nipype_adsig.study.records import Candidate, Exclusion, Plan
+from nipype_adsig.study.timeline import time_rows
 
 DEFAULT_METHODS = ["clinical", "rules"]
 _DEMOGRAPHICS = (*USUAL_NAMES["age"], *USUAL_NAMES["sex"], *USUAL_NAMES["education"])
@@ -42,7 +44,7 @@ def _measured_columns(
 ) -> tuple[list[str], list[str]]:
     """Of the columns that are not there for another purpose, those that say something of a person, and the rest."""
     roles = (settings.harmonize, settings.site_column, (settings.test_column or "").partition("=")[0])
-    others = [*filter(None, roles), *USUAL_NAMES["site"], *ID_COLUMNS, *SESSION_COLUMNS, "synthetic"]
+    others = [*filter(None, roles), *USUAL_NAMES["site"], *ID_COLUMNS, *SESSION_COLUMNS, "synthetic", *CHANGE_NOTES]
     times = (source.session_column, source.date_column, source.day_column)
     spoken_for = {label, *times, *matching_columns(source.table, others)}
     people, demographics = [visit.participant_id for visit in visits], matching_columns(source.table, _DEMOGRAPHICS)
@@ -153,4 +155,5 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
     plan.synthetic = "synthetic" in cells and bool((cells["synthetic"].str.casefold() == "true").any())
     plan.settings, plan.experiments, designed = design_experiments(chosen, [], cells)
     plan.notes += notes + designed
+    time_rows(plan, source, visits, columns)
     return finish_plan(plan, labelled)

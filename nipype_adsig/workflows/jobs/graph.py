@@ -1,16 +1,18 @@
 """Wiring the jobs, and the graphs that our own driver runs: a node for each scan or fit that is still missing."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nipype.pipeline.engine import Node, Workflow
 
 from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.study.comparing import visits_work
 from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
 from nipype_adsig.study.finished import described_scans, helping_scans
 from nipype_adsig.study.records import Plan, ScanStatus
 from nipype_adsig.workflows.jobs import interfaces as jobs
-from nipype_adsig.workflows.jobs.needs import fit_needs, prediction_needs, scan_needs, summary_needs
+from nipype_adsig.workflows.jobs.needs import comparison_needs, fit_needs, prediction_needs, scan_needs, summary_needs
 from nipype_adsig.workflows.jobs.nodes import JobNode, Needs
 from nipype_adsig.workflows.jobs.scan_job import ScanWork
 
@@ -35,6 +37,19 @@ def report_node(job: jobs.Job, needs: Needs) -> JobNode:
     return JobNode(job, LAST_NODE, "writing the report", needs, brief=True)
 
 
+def _comparisons(plan: Plan, scan_nodes: Mapping[str, Node]) -> tuple[list[Node], list[Edge]]:
+    """A node for each person whose visits are still to be measured against each other, after that person's scans."""
+    awaited, nodes, edges = defaultdict(list), list[Node](), list[Edge]()
+    for scan in [scan for scan in plan.scans if scan.modality == "T1w" and scan.key in scan_nodes]:
+        awaited[scan.participant_id].append(scan_nodes[scan.key])
+    for number, (person, work) in enumerate(visits_work(plan).items()):
+        if awaited[person] or not work.is_done():
+            job, needs = jobs.CompareVisits(work=work.model_dump_json()), comparison_needs(len(work.sessions))
+            nodes.append(JobNode(job, f"visits_{number:05d}", f"comparing the visits of {person}", needs))
+            edges += gather(awaited[person], nodes[-1])
+    return nodes, edges
+
+
 def _scans_then(last: Node, plan: Plan, plan_file: Path, done: Mapping[str, ScanStatus]) -> list[Edge]:
     """Every scan of the plan that is not ``done`` is run, and all the statuses are handed to ``last``."""
     last.inputs.in_file, extractions, described, nodes = plan_file, plan.extractions(), described_scans(plan), {}
@@ -45,12 +60,13 @@ def _scans_then(last: Node, plan: Plan, plan_file: Path, done: Mapping[str, Scan
             job = jobs.ProcessScans(work=work.model_dump_json())
             nodes[scan.key] = JobNode(job, f"scan_{number:05d}", scan.source.name, scan_needs(plan, scan, own))
 
-    def statuses(scans: Sequence[Scan], into: Node) -> list[Edge]:
+    def statuses(scans: Sequence[Scan], into: Node, others: Sequence[Node] = ()) -> list[Edge]:
         into.inputs.finished = [done[scan.key].model_dump_json() for scan in scans if scan.key in done]
-        return gather([nodes[scan.key] for scan in scans if scan.key in nodes], into)
+        return gather([nodes[scan.key] for scan in scans if scan.key in nodes] + [*others], into)
 
-    helping = helping_scans(plan)
-    return [edge for key, node in nodes.items() for edge in statuses(helping[key], node)] + statuses(plan.scans, last)
+    helping, (comparisons, edges) = helping_scans(plan), _comparisons(plan, nodes)
+    edges += [edge for key, node in nodes.items() for edge in statuses(helping[key], node)]
+    return edges + statuses(plan.scans, last, comparisons)
 
 
 def _workflow(last: Node, edges: list[Edge]) -> Workflow:

@@ -16,6 +16,7 @@ from nipype_adsig.report.overview import cohort_or_overview, refuse_early, sole_
 from nipype_adsig.report.predictions import publish_predictions
 from nipype_adsig.report.publishing import publish_study
 from nipype_adsig.study.cohort import require_finished
+from nipype_adsig.study.comparing import VisitsWork
 from nipype_adsig.study.evaluation.jobs import FitJob, Fits, fit_jobs
 from nipype_adsig.study.provenance import refuse_replacing
 from nipype_adsig.study.records import Cohort, Plan, ScanStatus
@@ -109,8 +110,16 @@ class ProcessScans(Job):
         return {"status_files": [status.write(folder / f"{n}.json") for n, status in enumerate(statuses)]}
 
 
+class CompareVisits(Job):
+    """Measure one person's preprocessed T1 scans against each other."""
+
+    def _compute(self, folder: Path) -> dict[str, Any]:
+        VisitsWork.model_validate_json(self.inputs.work).run()
+        return {"status_files": []}
+
+
 class ReportScans(Job):
-    """Write quality.tsv, exclusions.tsv and the page of outlines."""
+    """Write the tables that cover every scan, and the page of outlines."""
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         plan, statuses = self._plan_and_statuses()

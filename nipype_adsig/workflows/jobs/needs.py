@@ -47,6 +47,10 @@ def scan_needs(plan: Plan, scan: Scan, extractions: Sequence[Extraction]) -> Nee
     return Needs(memory + _FROZEN_NETWORK_GB * network, minutes + len(extractions))
 
 
+def comparison_needs(visits: int) -> Needs:
+    return Needs(_LIBRARIES_GB + 0.05 * visits, 10 + visits)
+
+
 def _people(plan: Plan) -> int:
     return len(plan.members if isinstance(plan, Cohort) else plan.candidates) or len(plan.scans)
 

@@ -15,6 +15,7 @@ from nipype_adsig.files import StrPath, digest, read_json, write_text
 from nipype_adsig.locks import locked
 from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
 from nipype_adsig.report.outlines import draw_excluded, draw_outlines
+from nipype_adsig.study.comparing import visits_work
 from nipype_adsig.study.copies import stored_sample
 from nipype_adsig.study.features import StoredFeatures
 from nipype_adsig.study.fingerprints import scan_fingerprint
@@ -155,11 +156,16 @@ def run_scan(
 
 
 def run_share(plan: Plan, share: int, shares: int) -> list[ScanStatus]:
-    """The scans of every so many visits, a visit's T1 scans first."""
+    """The scans of every so many visits, a visit's T1 scans first. Visits that are compared stay together."""
     extractions, described, helping = plan.extractions(), described_scans(plan), helping_scans(plan)
-    scans = [scan for own in list(scans_by_visit(plan.scans).values())[share::shares] for scan in own]
+    compared, pieces = visits_work(plan), dict[object, list[Scan]]()
+    for (person, session), own in scans_by_visit(plan.scans).items():
+        pieces.setdefault(person if person in compared else (person, session), []).extend(own)
+    scans = [scan for own in list(pieces.values())[share::shares] for scan in own]
     done: dict[str, ScanStatus] = {}
     for scan in sorted(scans, key=lambda scan: scan.modality != "T1w"):
         t1w_runs = [done[t1w.key] for t1w in helping[scan.key]]
         done[scan.key] = run_scan(plan, scan, extractions if scan.key in described else [], t1w_runs)
+    for person in compared.keys() & {scan.participant_id for scan in scans}:
+        compared[person].run()
     return list(done.values())

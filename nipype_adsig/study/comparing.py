@@ -1,0 +1,99 @@
+"""Measuring each person's T1 visits against each other once, and keeping the result beside the scans' statuses."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from nipype_adsig.files import digest
+from nipype_adsig.imaging.images import load_image, load_labels
+from nipype_adsig.imaging.t1w.visits import LEAST_LIKENESS, VisitScan, compare_visits
+from nipype_adsig.study.records import Plan, Record, ScanStatus, read_status
+from nipype_adsig.study.timeline import followed
+
+# Raise it when the comparison gives other results, so that stored ones are redone.
+COMPARISON_VERSION = 1
+
+
+class Comparison(Record):
+    """``volumes`` are by each scan's key. There are none if the scans are too unlike to be of one head."""
+
+    fingerprint: str
+    likeness: float
+    volumes: dict[str, dict[str, float]]
+
+
+def best_of_each_visit(statuses: Iterable[ScanStatus]) -> list[ScanStatus]:
+    """Of one person's usable scans of one kind, the run whose regions fit best, as a study would choose."""
+    ranked = sorted(statuses, key=lambda status: (status.scan.session_id, -status.fit, status.scan.key))
+    return list({status.scan.session_id: status for status in reversed(ranked)}.values())[::-1]
+
+
+def _fingerprint(statuses: Sequence[ScanStatus]) -> str:
+    return digest(COMPARISON_VERSION, [(status.scan.key, status.fingerprint) for status in statuses])
+
+
+def _file(out_dir: Path, person: str) -> Path:
+    return out_dir / person / "log" / f"{person}_comparison.json"
+
+
+def stored_comparison(out_dir: Path, statuses: Sequence[ScanStatus]) -> Comparison | None:
+    """Of just these scans, as they are now."""
+    with suppress(OSError, ValueError):
+        stored = Comparison.read(_file(out_dir, statuses[0].scan.participant_id))
+        return stored if stored.fingerprint == _fingerprint(statuses) else None
+    return None
+
+
+class VisitsWork(Record):
+    """One person's job. It covers the timed ``sessions``, whichever run preprocessed them, but no ``rejected`` file."""
+
+    out_dir: Path
+    participant_id: str
+    sessions: list[str]
+    rejected: list[str]
+
+    def statuses(self) -> list[ScanStatus]:
+        stored = map(read_status, (self.out_dir / self.participant_id / "log").glob("sub-*_status.json"))
+        return best_of_each_visit(
+            status
+            for status in filter(None, stored)
+            if (status.state, status.scan.modality) == ("ok", "T1w")
+            and status.scan.session_id in self.sessions
+            and status.scan.source.name not in self.rejected
+            and all(role in status.outputs for role in ("T1w", "regions", "affine"))
+            and all((self.out_dir / path).exists() for path in status.outputs.values())
+        )
+
+    def is_done(self) -> bool:
+        statuses = self.statuses()
+        return len(statuses) < 2 or stored_comparison(self.out_dir, statuses) is not None
+
+    def run(self) -> None:
+        if self.is_done():
+            return
+        statuses = self.statuses()
+        files = [{role: self.out_dir / path for role, path in status.outputs.items()} for status in statuses]
+        found = compare_visits(
+            [VisitScan(load_image(f["T1w"]), load_labels(f["regions"]), np.loadtxt(f["affine"])) for f in files]
+        )
+        volumes = {status.scan.key: own for status, own in zip(statuses, found.volumes, strict=True)}
+        kept = volumes if found.likeness >= LEAST_LIKENESS else {}
+        comparison = Comparison(fingerprint=_fingerprint(statuses), likeness=found.likeness, volumes=kept)
+        comparison.write(_file(self.out_dir, self.participant_id))
+
+
+def visits_work(plan: Plan) -> dict[str, VisitsWork]:
+    """For each followed person of whom the plan has a T1 scan, or rejects one."""
+    scanned = {scan.participant_id for scan in (*plan.scans, *plan.rejected) if scan.modality == "T1w"}
+    return {
+        person: VisitsWork(
+            out_dir=plan.out_dir,
+            participant_id=person,
+            sessions=list(sessions),
+            rejected=[scan.source.name for scan in plan.rejected if scan.participant_id == person],
+        )
+        for person, sessions in followed(plan.timeline).items()
+        if person in scanned and not plan.settings.roi_image
+    }
