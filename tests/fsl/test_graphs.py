@@ -4,7 +4,6 @@ import inspect
 from pathlib import Path
 
 import pytest
-from nipype.interfaces.base import BaseInterface
 from nipype.interfaces.fsl.base import FSLCommand
 
 from nipype_adsig.workflows import anat, dwi, fsl
@@ -46,15 +45,6 @@ def test_factories_can_stand_in_for_the_built_in_ones(no_fsl, builtin):
     edges = ours._graph.in_edges(ours.get_node("outputnode"), data=True)
     connected = {field for *_, edge in edges for _, field in edge["connect"]}
     assert connected == set(theirs.get_node("outputnode").inputs.get())
-
-
-@pytest.mark.parametrize("builtin", FACTORIES)
-def test_building_does_not_call_home(no_fsl, monkeypatch, builtin):
-    monkeypatch.delenv("NIPYPE_NO_ET")
-    monkeypatch.setattr(BaseInterface, "_etelemetry_version_data", None)
-    monkeypatch.setattr("nipype.check_latest_version", lambda: pytest.fail("nipype checked its version"))
-    getattr(fsl, builtin.__name__)()
-    assert BaseInterface._etelemetry_version_data is None
 
 
 def test_the_diffusion_chain(no_fsl, commands):

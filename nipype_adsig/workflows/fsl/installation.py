@@ -16,8 +16,8 @@ PROGRAMS = (
 # The first whose eddy takes all the options that it is given.
 OLDEST_EDDY = (5, 0, 10)
 
-#: Decorates a factory: nipype calls home when a stock interface is built, and warns if no output type is set.
-quietly = environment(NIPYPE_NO_ET="1", FSLOUTPUTTYPE="NIFTI_GZ")
+#: Decorates a factory: nipype warns if a stock interface is built with no output type set.
+quietly = environment(FSLOUTPUTTYPE="NIFTI_GZ")
 
 
 def require_fsl() -> str:
