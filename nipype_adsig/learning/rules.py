@@ -1,9 +1,8 @@
 """Classification by association rules."""
 
-import warnings
+from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from nipype_adsig.learning.classifiers import ArrayClassifier
 from nipype_adsig.learning.selection import fisher_scores
@@ -27,14 +26,14 @@ def _cuts(real: np.ndarray, balanced: np.ndarray) -> np.ndarray:
 
 def _frequent_antecedents(items: np.ndarray, support: float, length: int) -> np.ndarray:
     """(antecedents, items), true where the antecedent asks for the item."""
-    with warnings.catch_warnings():  # Importing mlxtend changes the warning filters.
-        from mlxtend.frequent_patterns import apriori
-
-    found = apriori(pd.DataFrame(items), support, max_len=length, low_memory=len(items) > 2000)["itemsets"]
-    asked = np.zeros((len(found), items.shape[1]), dtype=bool)
-    for row, itemset in enumerate(found):
-        asked[row, list(itemset)] = True
-    return asked
+    count = items.shape[1]
+    sets = [own for size in range(1, length + 1) for own in combinations(range(count), size)]
+    asked = np.zeros((len(sets), count), dtype=bool)
+    for row, own in enumerate(sets):
+        asked[row, own] = True
+    # So few that counting them all gives what Apriori's search would.
+    blocks = np.array_split(items, -(-len(items) // 1000))
+    return asked[sum(_met(block, asked).sum(axis=0) for block in blocks) / len(items) >= support]
 
 
 def _met(items: np.ndarray, antecedents: np.ndarray) -> np.ndarray:
