@@ -30,3 +30,4 @@ lint: .venv/installed-for-tests
 
 docs: install
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/python docs/make_reference.py boutiques > boutiques.json

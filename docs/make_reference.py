@@ -1,9 +1,13 @@
-"""Print docs/reference.md, from the code's own options, method settings, interfaces and workflows."""
+"""Print docs/reference.md, from the code's own options, method settings, interfaces and workflows.
+
+With the argument ``boutiques``, print boutiques.json instead.
+"""
 
 import importlib
 import inspect
 import json
 import pkgutil
+import sys
 from collections.abc import Iterator
 from itertools import groupby
 from types import ModuleType
@@ -11,7 +15,7 @@ from typing import Any
 
 from nipype_adsig import Results, Study, interfaces, load_model, workflows
 from nipype_adsig.api.model import TrainedModel
-from nipype_adsig.cli import parser
+from nipype_adsig.cli import boutiques, parser
 from nipype_adsig.interfaces.base import Interface
 from nipype_adsig.methods.registry import method_class, method_names
 from nipype_adsig.settings import Settings, group_of
@@ -95,6 +99,8 @@ def workflow_table() -> Iterator[str]:
             yield f"| `{path}({', '.join(inspect.signature(member).parameters)})` | {summary(member)} |"
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["boutiques"]:
+    print(json.dumps(boutiques.descriptor(), indent=1))
+elif __name__ == "__main__":
     print("# Reference\n\nGenerated from the code by `make docs`.\n")
     print(*options(), *methods(), *python_api(), *interface_pages(), *workflow_table(), sep="\n")

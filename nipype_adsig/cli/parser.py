@@ -21,15 +21,15 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
-def _choices(annotation: Any) -> list[str]:
+def choices(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(get_args(annotation))
-    return [choice for part in get_args(annotation) for choice in _choices(part)]
+    return [choice for part in get_args(annotation) for choice in choices(part)]
 
 
 def option_help(name: str) -> str:
     field = Settings.model_fields[name]
-    text = str(field.description) + (f": {' '.join(choices)}" if (choices := _choices(field.annotation)) else "")
+    text = str(field.description) + (f": {' '.join(offered)}" if (offered := choices(field.annotation)) else "")
     if field.default in (None, "", [], False) and field.annotation is not int:
         return text
     default = " ".join(field.default) if isinstance(field.default, list) else field.default

@@ -1,6 +1,7 @@
 """Where everything goes in the output folder."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +11,17 @@ from nipype_adsig.dataset import written
 from nipype_adsig.dataset.scans import DATATYPES, Scan, read_json_object
 from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.errors import InputError
-from nipype_adsig.files import write_json, write_text
+from nipype_adsig.files import digest, write_json, write_text
 from nipype_adsig.ownership import Ledger
 
 GENERATOR = "nipype_adsig"
 TEMPLATE = "MNI152NLin6Asym"
 TOP_FILES = ("report.html", "preprocessing.html", "predictions.tsv", "quality.tsv", "exclusions.tsv")
-_IGNORED = ("*.html", "/*.tsv", "*_xfm.txt", "group*/", "work/", "log/", "figures/")
+# What BIDS has no name for. The validator heeds no pattern that ends in a slash.
+_IGNORED = (
+    *("*.html", "/*.tsv", "/*.json", "!/dataset_description.json", "/group", "/group-*", "/work", "log", "figures"),
+    *("*_xfm.txt", "*_dwimap.*", "**/pet/*_dseg.*"),
+)
 _ENDINGS = {
     "regions": "desc-roi_dseg.nii.gz",
     "mask": "desc-brain_mask.nii.gz",
@@ -27,6 +32,11 @@ _ENDINGS = {
     "template_atlas": f"space-{TEMPLATE}_desc-atlas_dseg.nii.gz",
     "T1w": "desc-preproc_T1w.nii.gz",
 } | {name: f"model-tensor_param-{param}_dwimap.nii.gz" for param, name in MAP_OF_PARAM.items()}
+
+
+def dataset_link(root: Path) -> str:
+    """The name by which sidecars refer to a source dataset."""
+    return f"{re.sub(r'[^A-Za-z0-9]', '', root.name)}{digest(root)[:4]}"
 
 
 def _names_us(maker: object) -> bool:
@@ -104,7 +114,7 @@ class Derivatives:
             if real in {path.resolve() for path in replaced}:
                 raise InputError(f"{file} is an output that this run would replace: give a copy of it")
 
-    def describe(self, source_name: str, synthetic: bool) -> None:
+    def describe(self, source_name: str, synthetic: bool, datasets: Iterable[Path] = ()) -> None:
         """What the user has added to these two files stays."""
         name = f"Alzheimer's disease signatures of {source_name}" + (" (synthetic)" if synthetic else "")
         file, ignore_file = self.root / "dataset_description.json", self.root / ".bidsignore"
@@ -112,6 +122,8 @@ class Derivatives:
         ours, *others = before.get("GeneratedBy") or [{}]
         now = {"Name": name, "BIDSVersion": "1.10.0", "DatasetType": "derivative"} | before
         now["GeneratedBy"] = [ours | {"Name": GENERATOR, "Version": __version__}, *others]
+        if links := {dataset_link(root): root.as_uri() for root in datasets if root.is_dir()}:
+            now["DatasetLinks"] = before.get("DatasetLinks", {}) | links
         if now != before:
             write_json(file, now)
         lines = read_text(ignore_file).splitlines() if ignore_file.exists() else []

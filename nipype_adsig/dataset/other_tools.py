@@ -42,6 +42,7 @@ _LAYOUTS = [
     (r"/mri/aparc\+aseg\.mgz$", "regions", 2),
     (rf"_all_\w+_firstseg{_NII}", "regions", 2),
     (rf"_desc-preproc_pet{_NII}", "pet", 1),
+    (rf"_desc-suvr_pet{_NII}", "pet", 2),
     (rf"/pet_linear/[^/]*_desc-Crop_[^/]*_pet{_NII}", "pet", 2),
     (rf"/pet_linear/[^/]*_suvr-[^/]*_pet{_NII}", "pet", 0),
     (rf"/pet/preprocessing/.*_suvr-[^/]*_fwhm-[^/]*_pet{_NII}", "pet", 5),
@@ -147,6 +148,7 @@ def _regions_for(image: _Found, segmentations: Sequence[_Found]) -> dict[str, st
 def _scan(visit: VisitKey, best: Sequence[_Found], segmentations: Sequence[_Found]) -> Scan:
     first = best[0]
     files = {found.role: str(found.path) for found in sorted(best, key=lambda found: found.role != "FA")}
+    files = {"SUVR": files["pet"]} if first.entities.get("desc") == "suvr" else files
     if {"L2", "L3"} <= set(files) and "RD" in files:
         del files["L2"], files["L3"]
     companions = {end: Path(re.sub(_NII, f".{end}", str(first.path))) for end in ("bval", "bvec", "json")}
@@ -155,7 +157,7 @@ def _scan(visit: VisitKey, best: Sequence[_Found], segmentations: Sequence[_Foun
     done = (
         ["corrected"]
         + ["registered"] * first.entities.get("space", "").startswith(("MNI", "Ixi549"))
-        + ["normalised"] * ("suvr" in first.entities)
+        + ["normalised"] * ("suvr" in first.entities or "SUVR" in files)
     )
     space = [f"space-{first.entities['space']}"] if "space" in first.entities else []
     return Scan(

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from mahotas.features import surf
 
 # Keypoints are rows of (row, column, diameter), in pixels; descriptors are rows too.
 Described = tuple[np.ndarray, np.ndarray]
@@ -35,6 +34,8 @@ def sift_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) ->
 @lru_cache(maxsize=1024)
 def _surf_points(pixels: bytes, shape: tuple[int, ...]) -> np.ndarray:
     """Remembered, since this is most of SURF's cost and a fused channel asks for each slice again."""
+    from mahotas.features import surf  # Linux on Arm may lack it.
+
     image = np.pad(np.frombuffer(pixels, np.uint8).reshape(shape), _DETECTION_BORDER, mode="edge")
     points = surf.interest_points(image, nr_octaves=2, nr_scales=4, initial_step_size=1, threshold=0.1)
     points[:, :2] += _DESCRIPTION_BORDER - _DETECTION_BORDER
@@ -43,6 +44,8 @@ def _surf_points(pixels: bytes, shape: tuple[int, ...]) -> np.ndarray:
 
 def surf_slice(images: Sequence[np.ndarray], mask: np.ndarray, upright: bool) -> Described:
     """mahotas always orients its keypoints, so ``upright`` must be false."""
+    from mahotas.features import surf
+
     if upright:
         raise ValueError("mahotas has no upright SURF")
     border = _DESCRIPTION_BORDER

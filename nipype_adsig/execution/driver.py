@@ -68,7 +68,7 @@ class _Driver:
 
     def carry_out(self) -> Path | None:
         plan = self.plan
-        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        plan.describe_output()
         plan_file, done = Path(plan.write(self.record.folder / "plan.json")), finished_scans(plan)
         if plan.model_file or not plan.experiments:
             return self.finish(scans_graph(plan, plan_file, done), "Scans")

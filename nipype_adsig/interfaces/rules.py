@@ -83,5 +83,5 @@ class ApplyRules(Interface):
 
         model, settings = Path(self.inputs.model_file), Settings(id_column=self.inputs.id_column)
         plan = plan_prediction(model, Path(self.inputs.table_file), folder / "predictions", settings)
-        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        plan.describe_output()
         return {"predictions_file": publish_predictions(model, plan, [])}

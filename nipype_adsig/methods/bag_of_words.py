@@ -1,6 +1,7 @@
 """Bags of SIFT or SURF words on the region's slices."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.slices import describe_region
+from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.vocabulary import words_encoder
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan
@@ -113,3 +115,9 @@ class SiftBow(WordsMethod):
 class SurfBow(WordsMethod):
     name: ClassVar = "surf-bow"
     descriptor: ClassVar = "surf"
+
+    def prepare(self, settings: Settings) -> None:
+        if not find_spec("mahotas"):
+            raise InputError(
+                "surf-bow needs mahotas, which is built from source here: pip install 'nipype_adsig[surf]'"
+            )

@@ -117,7 +117,7 @@ def _showing_why(plan: Plan, statuses: Sequence[ScanStatus]) -> Iterator[None]:
     try:
         yield
     except (InputError, JobError):
-        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        plan.describe_output()
         with sole_writer(plan):
             write_overview(plan, statuses)
         raise

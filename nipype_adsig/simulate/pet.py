@@ -103,7 +103,19 @@ def render_pet(person: Person) -> Scan:
         pose += scan.rng.normal(0, [SHIFT_SD_MM] * 3 + [TURN_SD_DEGREES] * 3)
 
     sidecar: dict[str, object] = {
+        "Manufacturer": "Synthetic",
+        "ManufacturersModelName": "Phantom",
         "TracerName": "flortaucipir",
+        "InjectedRadioactivity": 370,
+        "InjectedRadioactivityUnits": "MBq",
+        **dict.fromkeys(["InjectedMass", "InjectedMassUnits"], "n/a"),
+        **dict.fromkeys(["SpecificRadioactivity", "SpecificRadioactivityUnits"], "n/a"),
+        "ModeOfAdministration": "bolus",
+        "AcquisitionMode": "simulated",
+        "AttenuationCorrection": "not needed, as attenuation is not simulated",
+        "ReconMethodName": "simulated",
+        "ReconMethodParameterLabels": ["none"],
+        "ReconFilterType": "none",
         "TracerRadionuclide": "F18",
         "Units": "Bq/mL",
         "TimeZero": "10:00:00",

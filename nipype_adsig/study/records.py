@@ -105,6 +105,12 @@ class Context(Record):
 
     settings: Settings
     out_dir: Path
+    source: Path = Path()
+
+    @property
+    def datasets(self) -> list[Path]:
+        """Every folder that scans are read from."""
+        return [path for path in (*self.settings.derivatives, self.settings.test_dataset, self.source) if path]
 
     @property
     def derivatives(self) -> Derivatives:
@@ -163,7 +169,6 @@ class Plan(Context):
     how each scan was acquired and processed, and ``batch_traits`` names those in which the people differ.
     """
 
-    source: Path
     source_name: str = ""
     synthetic: bool = False
     scans: list[Scan] = []
@@ -197,6 +202,9 @@ class Plan(Context):
 
     def studies(self, diagnosis: str | None) -> bool:
         return any(target.takes(diagnosis) for target in self.targets)
+
+    def describe_output(self) -> None:
+        self.derivatives.describe(self.source_name, self.synthetic, self.datasets)
 
     def experiment(self, name: str) -> Experiment:
         return next(experiment for experiment in self.experiments if experiment.name == name)

@@ -14,7 +14,6 @@ class Request(Context):
     """``source`` is a dataset or a table; ``table_text`` stands in for a table that is in no file."""
 
     work: Literal["participant", "group", "table", "predict"]
-    source: Path = Path()
     table_text: str | None = None
     model_file: Path | None = None
 

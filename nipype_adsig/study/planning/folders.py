@@ -13,14 +13,10 @@ from nipype_adsig.study.timeline import followed
 WORK_FOLDERS = ("runs", "logs", "scratch", "previous", *SHELVES)
 
 
-def _datasets(plan: Plan) -> list[Path]:
-    return [path for path in (plan.source, plan.settings.test_dataset, *plan.settings.derivatives) if path]
-
-
 def check_folders(plan: Plan) -> None:
     """Links are followed, so a folder is judged by where it really lies."""
     out, settings = plan.derivatives, plan.settings
-    for dataset in filter(Path.is_dir, _datasets(plan)):
+    for dataset in filter(Path.is_dir, plan.datasets):
         for folder in (out.root, out.group, out.group / "models", out.group / "explanations"):
             check_outside(folder, dataset, "OUT_DIR")
         for folder in (plan.work_dir, *(plan.work_dir / name for name in WORK_FOLDERS)):
@@ -36,7 +32,7 @@ def check_scan_folders(plan: Plan, scans: Iterable[Scan]) -> None:
     """A person's output folder may be a link, or the very place where another tool's results lie."""
     out = plan.derivatives
     folders = {out.scan_file(scan, role).parent for scan in scans for role in ("regions", "figure", "status")}
-    for dataset in _datasets(plan):
+    for dataset in plan.datasets:
         for folder in sorted(folders):
             check_outside(folder, dataset, "the output folder")
 

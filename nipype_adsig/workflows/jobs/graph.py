@@ -56,7 +56,9 @@ def _scans_then(last: Node, plan: Plan, plan_file: Path, done: Mapping[str, Scan
     for number, scan in enumerate(plan.scans):
         if scan.key not in done:
             own = extractions if scan.key in described else []
-            work = ScanWork(settings=plan.settings, out_dir=plan.out_dir, scan=scan, extractions=own)
+            work = ScanWork(
+                settings=plan.settings, out_dir=plan.out_dir, source=plan.source, scan=scan, extractions=own
+            )
             job = jobs.ProcessScans(work=work.model_dump_json())
             nodes[scan.key] = JobNode(job, f"scan_{number:05d}", scan.source.name, scan_needs(plan, scan, own))
 

@@ -94,7 +94,7 @@ class MakePlan(Job):
             plan = request.plan()
         settle_backend(plan)
         refuse_early(plan)
-        plan.derivatives.describe(plan.source_name, plan.synthetic)
+        plan.describe_output()
         return {"out_file": plan.write(folder / "plan.json")}
 
 

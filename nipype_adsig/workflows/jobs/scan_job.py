@@ -22,6 +22,7 @@ from nipype_adsig.study.fingerprints import scan_fingerprint
 from nipype_adsig.study.finished import best_t1w, current_status, described_scans, helping_scans
 from nipype_adsig.study.planning.candidates import scans_by_visit
 from nipype_adsig.study.records import Context, Extraction, Plan, ScanStatus, read_status
+from nipype_adsig.study.sidecars import write_sidecars
 from nipype_adsig.workflows.jobs.in_process import run_in_process
 from nipype_adsig.workflows.scan import COLLECTOR, init_scan_wf
 
@@ -81,6 +82,7 @@ def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, fo
     draw_outlines(images, figure, context.regions.described.further)
     _install(context, status, {"figure": figure})
     status.profile, status.content = scan_profile(images), content_digest(scan.source)
+    _ledger(context, scan).install(write_sidecars(context, status, folder))
     status.seconds = time.monotonic() - start
 
 
