@@ -116,7 +116,7 @@ class TunedClassifier(CalibratedClassifier):
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """``groups`` names each row's person, where a person has several rows."""
-        matrix, y = (None, y) if self.encoders else validate_data(self, X, y, dtype=np.float64)
+        matrix, y = (X, y) if self.encoders else validate_data(self, X, y, dtype=np.float64)
         self.classes_, labels = class_indices(y)
         splits = inner_splits(labels, groups, self.inner_folds, self.random_state)
         classifier = KernelSVM() if self.classifier is None else self.classifier
