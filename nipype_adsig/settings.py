@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
 from nipype_adsig.core.maps import further_maps, map_name, parse_windows
 from nipype_adsig.errors import InputError
@@ -25,10 +26,18 @@ _UNRECORDED_METHODS: dict[str, dict[str, Any]] = {
 }
 
 Map = Annotated[str, AfterValidator(map_name)]
-Task = Literal["CN-vs-AD", "CN-vs-MCI", "MCI-vs-AD", "CN-vs-MCI-vs-AD", "CN-vs-MCI+AD"]
 Classifier = Literal["rbf-svm", "linear-svm", "logistic", "random-forest", "boosted-trees"]
 Fusion = Literal["none", "feature", "histogram", "decision"]
 Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _task(name: str) -> str:
+    if not all(classes := [part.strip() for part in name.split("-vs-")]) or len(classes) < 2:
+        raise PydanticCustomError("task", "write classes with -vs- between them, as in CN-vs-AD or CN-vs-MCI+AD")
+    return "-vs-".join(" ".join(part.split()) for part in classes)
+
+
+Task = Annotated[str, AfterValidator(_task)]
 
 
 def _as_list(value: Any) -> Any:
@@ -83,7 +92,7 @@ class Settings(Options):
         ["hippocampus"], STUDY, "NAME", "regions to describe: ours, FreeSurfer's or an atlas's", min_length=1)
     atlas: Absolute | None = option(None, STUDY, "FILE", "a lab's label image in MNI space, with its *_dseg.tsv")
     task: Annotated[list[Task], *Many] = option(
-        [], STUDY, "NAME", "the later class is the positive one (default: all that the labels allow)")
+        [], STUDY, "A-vs-B", "any classes, pooled with +; the last is the positive one (default: those of CN, MCI, AD)")
     outcome: str | None = option(None, STUDY, "COLUMN", "predict this number, such as MMSE or age, in place of a class")
     conversion: Annotated[list[str], *Many] = option(
         [], STUDY, "DIAGNOSIS", "FROM TO: predict from the first scan who goes from one diagnosis to the other")
@@ -117,7 +126,7 @@ class Settings(Options):
     date_column: str | None = option(None, LABELS, "COLUMN", "the column of dates, or of days since entry")
     label_column: str | None = option(None, LABELS, "COLUMN", "the column of diagnoses")
     label_map: Annotated[list[str], *Many] = option(
-        [], LABELS, "VALUE=CLASS", "what a value means: CN, MCI, AD or exclude")
+        [], LABELS, "VALUE=CLASS", "what a value means: CN, MCI, AD, a class of --task, or exclude")
     missing: Annotated[list[str], *Many] = option(
         [], LABELS, "[COLUMN=]VALUE", "further codes for a missing value")
     date_order: Literal["day-first", "month-first"] | None = option(

@@ -59,7 +59,8 @@ class TrainedModel:
         Returns
         -------
         DataFrame
-            A row a usable visit: ``predicted``, ``p_<class>`` and ``flags``. None with ``plugin="SLURMGraph"``.
+            A row a usable visit: ``predicted``, ``flags`` and, for classes, ``p_<class>``.
+            None with ``plugin="SLURMGraph"``.
         """
         settings = load_settings(**options)
         if fixed := sorted(settings.model_fields_set - PREDICT_OPTIONS):

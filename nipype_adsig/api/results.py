@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -19,7 +20,10 @@ _TEXT_COLUMNS = dict.fromkeys(("participant_id", "session_id", "task", "diagnosi
 
 
 def read_result(file: Path) -> pd.DataFrame:
-    return pd.read_csv(file, sep="\t", dtype=_TEXT_COLUMNS, na_values=["n/a"], keep_default_na=False)
+    """A class is text even where it is named by a number."""
+    classified = any(name.startswith("p_") for name in pd.read_csv(file, sep="\t", nrows=0))
+    texts = _TEXT_COLUMNS | dict.fromkeys(("truth", "predicted") if classified else (), str)
+    return pd.read_csv(file, sep="\t", dtype=texts, na_values=["n/a"], keep_default_na=False)
 
 
 class Results:
@@ -72,7 +76,8 @@ class Results:
     @property
     def models(self) -> dict[str, Path]:
         """The files for :func:`load_model`, by ``"<experiment>_<task>"``."""
-        return {file.stem: file for file in sorted(self._group.glob("models/[!.]*.adsig"))} if self._group else {}
+        files = sorted(self._group.glob("models/[!.]*.adsig")) if self._group else []
+        return {unquote(file.stem): file for file in files}
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name.startswith("_") or name == "out_dir":

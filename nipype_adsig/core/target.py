@@ -92,6 +92,15 @@ class Target:
         return rows, values[rows]
 
 
+def model_stem(experiment: str, task: str) -> str:
+    """The start of a model's file names. What a file name cannot hold is spelt as in a URL.
+
+    >>> model_stem("clinical", "CN-vs-FTD/ALS+AD")
+    'clinical_CN-vs-FTD%2FALS+AD'
+    """
+    return f"{experiment}_" + re.sub(r"[^\w+. -]", lambda found: "".join(f"%{b:02X}" for b in found[0].encode()), task)
+
+
 def in_order(diagnoses: Iterable[str | None], targets: Iterable[Target] = ()) -> list[str]:
     """Each once: as the targets name them, the usual ones by severity, and then any others."""
     present = {name for name in diagnoses if name}

@@ -7,8 +7,9 @@ import pandas as pd
 
 from nipype_adsig.dataset.cells import number, plain_numbers, respellings
 from nipype_adsig.dataset.columns import USUAL_NAMES
-from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, parse_label_map, value_key
+from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, own_names, parse_label_map, value_key
 from nipype_adsig.dataset.missing import missing_cells, named_missing
+from nipype_adsig.dataset.question import named_classes
 from nipype_adsig.dataset.tables import matching_columns
 from nipype_adsig.settings import Settings
 
@@ -34,7 +35,7 @@ def _limits(texts: set[str]) -> dict[str, str | None]:
 
 def _missing(columns: dict[str, list[object]], labels: Sequence[str], settings: Settings) -> Changes:
     missing = missing_cells(columns, settings.missing)
-    mapped = parse_label_map(settings.label_map)
+    mapped = parse_label_map(settings.label_map) | own_names(named_classes(settings))
     for name in set(labels) & set(missing):
         missing[name] = {text for text in missing[name] if value_key(text) not in mapped}
     roles = [*USUAL_NAMES["site"], settings.site_column, settings.harmonize, (settings.test_column or "").split("=")[0]]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from nipype_adsig.core.target import pool
 from nipype_adsig.dataset.cells import words
 from nipype_adsig.dataset.tables import column_key, matching_columns
 from nipype_adsig.errors import InputError
@@ -48,24 +49,55 @@ def parse_label_map(pairs: Sequence[str]) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for pair in pairs:
         value, _, name = pair.rpartition("=")
-        if not value or name.strip().casefold() not in classes:
-            raise InputError(f"--label-map {pair!r}: write VALUE=CN, VALUE=MCI, VALUE=AD or VALUE=exclude")
-        meaning = classes[name.strip().casefold()]
+        if not value or not name.strip():
+            raise InputError(f"--label-map {pair!r}: write VALUE=CLASS, such as 0=CN, or VALUE=exclude")
+        meaning = classes.setdefault(name.strip().casefold(), " ".join(name.split()))
         if mapping.setdefault(value_key(value), meaning) != meaning:
             raise InputError(f"--label-map gives {value!r} two meanings")
     return mapping
 
 
-def map_diagnoses(values: Iterable[str], label_map: Sequence[str], source: object) -> dict[str, str]:
-    """The class of each value; a value that could mean several things is refused, never guessed."""
-    given = parse_label_map(label_map)
-    mapping = {value: given.get(value_key(value)) or usual_meaning(value) or "" for value in sorted(set(values))}
+def own_names(classes: Sequence[str]) -> dict[str, str]:
+    """Of the classes that a user named, and their pooled parts, those that are not CN, MCI or AD, by ``value_key``."""
+    names = [own for name in reversed(classes) for own in {name, *pool(name)}]
+    return {value_key(name): name for name in names if not set(pool(name.upper())) <= set(_SPELLINGS)}
+
+
+def _refuse_doubtful_pools(classes: Sequence[str], found: set[str], source: object) -> None:
+    for name in classes:
+        if len(parts := pool(name)) > 1 and value_key(name) in found and found & set(map(value_key, parts)):
+            raise InputError(
+                f"{source}: {name!r} could be that value, or pool {' and '.join(parts)}; "
+                "give the value another name with --label-map"
+            )
+
+
+def map_diagnoses(
+    values: Iterable[str], label_map: Sequence[str], source: object, classes: Sequence[str] = (), any_name: bool = False
+) -> dict[str, str]:
+    """The class of each value: as ``label_map`` says, else itself if ``classes`` name it, else its usual meaning.
+
+    Any other value is refused, never guessed, since it could mean CN, MCI or AD. Where the user has classes of their
+    own, or with ``any_name``, it stands for itself.
+    """
+    given, own = parse_label_map(label_map), own_names(classes)
+    if not (classes or any_name) and (new := sorted(set(given.values()) - {*_SPELLINGS, EXCLUDE})):
+        raise InputError(
+            f"--label-map: write VALUE=CN, VALUE=MCI, VALUE=AD or VALUE=exclude, or name {new[0]!r} in a --task, "
+            "such as A-vs-B"
+        )
+    mapping, spellings = {}, dict(own)
+    for value in sorted(set(values)):
+        key = value_key(value)
+        meaning = given.get(key) or own.get(key) or usual_meaning(value) or (value if own or any_name else "")
+        mapping[value] = spellings.setdefault(value_key(meaning), meaning)
     if unknown := [value for value, meaning in mapping.items() if not meaning]:
         listed = ", ".join(map(repr, unknown[:8])) + (", ..." if len(unknown) > 8 else "")
         raise InputError(
             f"{source}: {listed} could mean several things; say which with --label-map VALUE=CLASS, "
-            "where CLASS is CN, MCI, AD or exclude"
+            "where CLASS is CN, MCI, AD or exclude, or name your own classes with --task A-vs-B"
         )
+    _refuse_doubtful_pools(classes, set(map(value_key, mapping.values())), source)
     return mapping
 
 

@@ -9,9 +9,12 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column
-from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column, map_diagnoses
+from nipype_adsig.dataset.conversion import Clock, Histories, refuse_fixed_diagnoses
+from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column
 from nipype_adsig.dataset.ids import person_key
-from nipype_adsig.dataset.labels import Labelled
+from nipype_adsig.dataset.labels import Labelled, may_lack_diagnoses
+from nipype_adsig.dataset.outcomes import give_outcomes
+from nipype_adsig.dataset.question import check_question, classes_of
 from nipype_adsig.dataset.sources import PERSON_COLUMNS, Source, read_source
 from nipype_adsig.dataset.tables import matching_columns, named_column
 from nipype_adsig.dataset.timepoints import ENTRY_KEYS, Timepoint
@@ -85,16 +88,17 @@ def _in_order(source: Source, visits: Sequence[Visit], order_matters: bool) -> l
     return ordered
 
 
-def label_rows(source: Source, visits: Sequence[Visit], settings: Settings) -> Labelled:
-    """``visits`` are as ``read_rows`` gave them."""
+def _diagnosed(source: Source, visits: Sequence[Visit], settings: Settings) -> Labelled:
     if settings.label_column:
         column: str | None = named_column(source.table, settings.label_column, source.name, "--label-column")
     else:
         column = find_label_column(source.table, source.name)
     if column is None:
         raise InputError(f"{source.name} has no diagnosis column: name it with --label-column")
+    if settings.conversion:
+        refuse_fixed_diagnoses(source, column)
     where, at_entry = source.where(column), is_entry_column(column)
-    mapping = map_diagnoses(source.table[column].dropna(), settings.label_map, where)
+    mapping = classes_of(source.table[column].dropna(), settings, where)
     ordered = _in_order(source, visits, at_entry or settings.sessions == "first")
     firsts = {id(own[0]) for own in ordered}
     said: dict[tuple[str, str], str] = {}
@@ -114,3 +118,40 @@ def label_rows(source: Source, visits: Sequence[Visit], settings: Settings) -> L
     note = f"{column} is the diagnosis at entry, so {later} rows of later visits have no label."
     flat = [visit for own in ordered for visit in own]
     return Labelled(flat, source.name, column, mapping, notes=source.notes + [note] * bool(later))
+
+
+def _label_conversions(labelled: Labelled, source: Source, visits: Sequence[Visit], settings: Settings) -> None:
+    """Only each person's baseline stays, which is their first row with a diagnosis."""
+    row_of, rows_of = {id(visit): row for row, visit in enumerate(visits)}, defaultdict(list)
+    for visit in labelled.visits:
+        rows_of[visit.participant_id].append(row_of[id(visit)])
+    clock, diagnoses = Clock(source, {}), {row: visit.diagnosis for row, visit in enumerate(visits) if visit.diagnosis}
+    histories, first = Histories(clock, diagnoses, settings), []
+    for person, rows in rows_of.items():
+        diagnosed = [row for row in rows if row in diagnoses] or rows[:1]
+        days = (len(diagnosed) > 1 and clock.days(diagnosed, person)) or dict.fromkeys(diagnosed, 0.0)
+        first.append(min(diagnosed, key=days.__getitem__))
+    labelled.visits = [visits[row] for row in first]
+    for visit in visits:
+        visit.diagnosis = None
+    baselines = [(visits[row], row, rows_of[visits[row].participant_id]) for row in first if row in diagnoses]
+    labelled.left_out, note = histories.label(baselines)
+    labelled.notes.append(note)
+
+
+def label_rows(source: Source, visits: Sequence[Visit], settings: Settings) -> Labelled:
+    """``visits`` are as ``read_rows`` gave them."""
+    check_question(settings)
+    labelled = None
+    with may_lack_diagnoses(settings):
+        labelled = _diagnosed(source, visits, settings)
+    if labelled is None:
+        for visit in visits:
+            visit.diagnosis = None
+        ordered = _in_order(source, visits, settings.sessions == "first")
+        labelled = Labelled([visit for own in ordered for visit in own], source.name, notes=list(source.notes))
+    if settings.conversion:
+        _label_conversions(labelled, source, visits, settings)
+    if settings.outcome:
+        labelled.left_out = give_outcomes(labelled.visits, settings.outcome)
+    return labelled

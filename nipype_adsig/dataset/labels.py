@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column, map_diagnoses, usual_meaning
+from nipype_adsig.dataset.conversion import Clock, Histories, refuse_fixed_diagnoses
+from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column, usual_meaning
 from nipype_adsig.dataset.ids import People, person_key
+from nipype_adsig.dataset.outcomes import give_outcomes
+from nipype_adsig.dataset.question import check_question, classes_of
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.sources import Source, own_tables, read_source, sessions_source
 from nipype_adsig.dataset.tables import column_key, matching_columns, named_column
@@ -23,7 +27,10 @@ class NoLabelsError(InputError):
 
 @dataclass
 class Labelled:
-    """A dataset's visits, each person's earliest first, and how their labels were read."""
+    """A dataset's visits, each person's earliest first, and how their labels were read.
+
+    ``left_out`` says why a person has no label, as a kind and a reason, where it is not for want of a diagnosis.
+    """
 
     visits: list[Visit]
     source: str = ""
@@ -31,6 +38,13 @@ class Labelled:
     mapping: dict[str, str] = field(default_factory=dict)
     without_scans: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
+def may_lack_diagnoses(settings: Settings) -> AbstractContextManager[object]:
+    """A study of an outcome takes the diagnoses along only where they can be read, unless options speak of them."""
+    spoken_of = settings.label_column or settings.label_map
+    return suppress(InputError) if settings.outcome and not spoken_of else nullcontext()
 
 
 def _sources(
@@ -62,21 +76,29 @@ def _label_source(candidates: Sequence[Source], named: str | None, root: Path) -
     )
 
 
+def _earliest(clock: Clock, rows: list[int], person: str) -> list[int]:
+    days = clock.days(rows, person) or dict.fromkeys(rows, 0.0)
+    return [row for row in rows if days[row] == min(days.values())]
+
+
 def _matches(
-    source: Source, visits: dict[str, list[Visit]], window: int, filled: str | None = None
+    source: Source, visits: dict[str, list[Visit]], settings: Settings, filled: str | None = None
 ) -> Iterator[tuple[Visit, list[int]]]:
     """With ``filled``, a row that is blank in that column does not hide one that lies a little further away."""
-    rows = source.rows_by_person(People(visits))
+    rows, clock = source.rows_by_person(People(visits)), Clock(source, {})
     if filled:
         given = source.table[filled].notna().to_numpy()
         rows = {person: kept for person, own in rows.items() if (kept := [row for row in own if given[row]])}
     for participant, own in visits.items():
         for visit in own if participant in rows else ():
-            yield visit, rows_of_visit(source, rows[participant], visit, len(own) == 1, window)
+            found = rows_of_visit(source, rows[participant], visit, len(own) == 1, settings.date_window)
+            # A first scan that could be of any row is the baseline's. Which values differ later must not show.
+            undecided = settings.conversion and len(found) > 1 and visit is own[0]
+            yield visit, _earliest(clock, found, participant) if undecided else found
 
 
 def _fill_cells(
-    sources: Sequence[Source], sessions: Source | None, visits: dict[str, list[Visit]], window: int
+    sources: Sequence[Source], sessions: Source | None, visits: dict[str, list[Visit]], settings: Settings
 ) -> None:
     """Later tables win, but for the sessions files' age: a study-wide table often has the age at entry."""
     spelling: dict[str, str] = {}
@@ -84,7 +106,7 @@ def _fill_cells(
     for source in [*sources, *(s.without_times() for s in ages if s.session_column in s.table)]:
         names = [spelling.setdefault(column_key(column), column) for column in source.table]
         values = source.table.to_numpy()
-        for visit, rows in _matches(source, visits, window):
+        for visit, rows in _matches(source, visits, settings):
             said = [{value for value in column if isinstance(value, str)} for column in values[rows].T]
             # Where several rows could be this visit's and they differ, none is picked.
             visit.cells.update({name: min(own) for name, own in zip(names, said, strict=True) if len(own) == 1})
@@ -95,7 +117,7 @@ def _filled_visits(
 ) -> tuple[list[Source], dict[str, list[Visit]]]:
     sources, sessions = _sources(root, scans, labels, settings)
     visits = list_visits(root, scans, sessions, settings.date_order)
-    _fill_cells(sources, sessions, visits, settings.date_window)
+    _fill_cells(sources, sessions, visits, settings)
     return sources, visits
 
 
@@ -129,11 +151,11 @@ def _is_entry(source: Source, rows: Sequence[int], visit: Visit, first: Visit, w
     return visit is first or own.key in ENTRY_KEYS
 
 
-def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str], where: str) -> dict[str, str]:
+def _unambiguous(said: Sequence[tuple[Visit, set[str]]], settings: Settings, where: str) -> dict[str, str]:
     """What each value means; unknown values and contradictions are all found before any is refused."""
     mapping, problems = {}, []
     try:
-        mapping = map_diagnoses({value for _, found in said for value in found}, label_map, where)
+        mapping = classes_of({value for _, found in said for value in found}, settings, where)
     except InputError as error:
         problems += error.problems
     for visit, found in said:
@@ -149,18 +171,39 @@ def _unambiguous(said: Sequence[tuple[Visit, set[str]]], label_map: Sequence[str
     return mapping
 
 
-def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: Path | None) -> Labelled:
-    """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
-    _refuse_visits_as_people(root, sorted({scan.participant_id for scan in scans}))
-    sources, visits = _filled_visits(root, scans, labels, settings)
-    flat, window = [visit for own in visits.values() for visit in own], settings.date_window
-    source, column = _label_source(sources[-1:] if labels else sources, settings.label_column, root)
+def _label_conversions(
+    labelled: Labelled, source: Source, matches: Sequence[tuple[Visit, list[int]]], people: People, settings: Settings
+) -> None:
+    """Each person's first diagnosed scan gets a class from all their rows, scanned or not."""
+    rows_of, values = source.rows_by_person(people), source.table[labelled.column].to_numpy()
+    said = {
+        row: values[row] for person, own in rows_of.items() if person for row in own if isinstance(values[row], str)
+    }
+    labelled.mapping = classes_of(said.values(), settings, source.where(labelled.column))
+    clock = Clock(source, {rows[0]: visit.day for visit, rows in matches if len(rows) == 1 and visit.day})
+    histories = Histories(clock, {row: labelled.mapping[v] for row, v in said.items()}, settings)
+    first = {visit.participant_id: (visit, rows[0]) for visit, rows in reversed(matches) if visit.diagnosis}
+    for visit in labelled.visits:
+        visit.diagnosis = None
+    labelled.left_out, note = histories.label([(*own, rows_of[person]) for person, own in first.items()])
+    labelled.notes.append(note)
+    if not any(visit.session_id or visit.day for visit in labelled.visits):
+        labelled.notes.append("The scans have no session or date, so each is taken to be of the person's first visit.")
+
+
+def _diagnosed(
+    root: Path, sources: Sequence[Source], visits: dict[str, list[Visit]], settings: Settings
+) -> tuple[Labelled, Source]:
+    flat = [visit for own in visits.values() for visit in own]
+    source, column = _label_source(sources, settings.label_column, root)
+    if settings.conversion:
+        refuse_fixed_diagnoses(source, column)
     where, values = source.where(column), source.table[column].to_numpy()
-    matches = list(_matches(source, visits, window, filled=column))
-    mapping = _unambiguous([(visit, set(values[rows])) for visit, rows in matches], settings.label_map, where)
+    matches = list(_matches(source, visits, settings, filled=column))
+    mapping = _unambiguous([(visit, set(values[rows])) for visit, rows in matches], settings, where)
     for visit, rows in matches:
         first = visits[visit.participant_id][0]
-        if rows and (not is_entry_column(column) or _is_entry(source, rows, visit, first, window)):
+        if rows and (not is_entry_column(column) or _is_entry(source, rows, visit, first, settings.date_window)):
             visit.diagnosis = mapping[min(values[rows])]
     if not any(visit.diagnosis for visit in flat):
         example = f"{flat[0].participant_id} {flat[0].session_id}".strip()
@@ -168,6 +211,25 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
             f"{where}: no diagnosis matches a scanned visit such as {example}; "
             "check --id-column, --session-column and --date-window"
         )
-    strangers = source.ids.iloc[source.rows_by_person(People(visits)).get(None, [])]
-    notes = [note for own in sources for note in own.notes]
-    return Labelled(flat, source.name, column, mapping, sorted(set(strangers)), notes)
+    labelled = Labelled(flat, source.name, column, mapping)
+    if settings.conversion:
+        _label_conversions(labelled, source, matches, People(visits), settings)
+    return labelled, source
+
+
+def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: Path | None) -> Labelled:
+    """Label every visit from ``labels``, else from the sessions files, else from participants.tsv."""
+    check_question(settings)
+    _refuse_visits_as_people(root, sorted({scan.participant_id for scan in scans}))
+    sources, visits = _filled_visits(root, scans, labels, settings)
+    labelled, source = Labelled([visit for own in visits.values() for visit in own]), next(reversed(sources), None)
+    with may_lack_diagnoses(settings):
+        searched = sources[-1:] if labels and not settings.outcome else sources
+        labelled, source = _diagnosed(root, searched, visits, settings)
+    if settings.outcome:
+        labelled.left_out = give_outcomes(labelled.visits, settings.outcome)
+    if source:
+        strangers = source.ids.iloc[source.rows_by_person(People(visits)).get(None, [])]
+        labelled.source, labelled.without_scans = source.name, sorted(set(strangers))
+    labelled.notes[:0] = [note for own in sources for note in own.notes]
+    return labelled

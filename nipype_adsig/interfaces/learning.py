@@ -12,6 +12,8 @@ from nipype_adsig.settings import Classifier, Settings, load_settings
 if TYPE_CHECKING:
     from nipype_adsig.study.planning.feature_files import FeatureFiles
 
+DEFAULT_TASK = "CN-vs-AD"
+
 
 class _FeaturesInputSpec(InputSpec):
     features_files = InputMultiObject(
@@ -31,14 +33,22 @@ def _feature_files(inputs: Any, folder: Path) -> "FeatureFiles":
 
     given = inputs.get_traitsfree()
     options = {name: value for name, value in given.items() if name in Settings.model_fields}
-    settings = load_settings(**options | given["options"] | {"labels": given.get("table_file")})
+    options |= given["options"]
+    if (options.get("outcome") or options.get("conversion")) and options.get("task") == DEFAULT_TASK:
+        del options["task"]
+    settings = load_settings(**options | {"labels": given.get("table_file")})
     files, people, sessions = given["features_files"], given["participant_ids"], given["session_ids"]
-    return FeatureFiles(files, people, sessions, given.get("diagnoses", []), settings, folder)
+    diagnoses, outcomes = given.get("diagnoses", []), given.get("outcome_values", [])
+    return FeatureFiles(files, people, sessions, diagnoses, settings, folder, outcomes)
 
 
 class TrainClassifierInputSpec(_FeaturesInputSpec):
     diagnoses = traits.List(traits.Str, desc="each file's diagnosis (default: from table_file)")
-    task = traits.Str("CN-vs-AD", usedefault=True, desc="as --task; the later class is the positive one")
+    task = traits.Str(DEFAULT_TASK, usedefault=True, desc="as --task: any classes; the last is the positive one")
+    outcome = traits.Str(desc="predict this number in place of a class: table_file's column, or outcome_values' name")
+    outcome_values = traits.List(traits.Float, desc="each file's outcome (default: from table_file)")
+    conversion = traits.List(traits.Str, minlen=2, maxlen=2, desc="as --conversion, from table_file's visits")
+    horizon_months = traits.Int(desc="as --horizon-months")
     covariates = InputMultiObject(traits.Str, desc="as --covariates (default: age, where table_file gives it)")
     harmonize = traits.Str(desc="table_file's column of sites or scanners, to harmonise by with ComBat")
     classifier = traits.Enum(*get_args(Classifier), desc="in place of the method's own")
@@ -54,7 +64,7 @@ class CrossValidateInputSpec(TrainClassifierInputSpec):
 
 
 class ClassifyOutputSpec(TraitedSpec):
-    predictions_file = File(exists=True, desc="TSV of predicted classes and probabilities")
+    predictions_file = File(exists=True, desc="TSV of predicted classes and probabilities, or numbers")
 
 
 class CrossValidateOutputSpec(ClassifyOutputSpec):

@@ -1,12 +1,12 @@
 """Interfaces that mine association rules from a table, and apply them to another."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, traits
 
 from nipype_adsig.interfaces.base import InputSpec, Interface
-from nipype_adsig.settings import Settings, Task
+from nipype_adsig.settings import Settings, load_settings
 
 
 class _TableInputSpec(InputSpec):
@@ -18,7 +18,7 @@ class MineRulesInputSpec(_TableInputSpec):
     label_column = traits.Str("diagnosis", usedefault=True, desc="the column of diagnoses")
     label_map = traits.List(traits.Str, usedefault=True, desc="VALUE=CLASS pairs")
     columns = traits.List(traits.Str, usedefault=True, desc="the attributes; by default all the other columns")
-    task = traits.Enum(*get_args(Task), usedefault=True, desc="the classes that rules end in")
+    task = traits.Str("CN-vs-AD", usedefault=True, desc="the classes that rules end in")
     method_settings = traits.Dict(traits.Str, usedefault=True, desc="as under [rules] in TOML")
     seed = traits.Int(0, usedefault=True, desc="seed of SMOTE and the inner folds")
 
@@ -47,12 +47,12 @@ class MineRules(Interface):
 
         given = self.inputs.get_traitsfree()
         options = {name: given[name] for name in ("id_column", "label_column", "label_map", "columns", "task", "seed")}
-        settings = Settings(
+        settings = load_settings(
             method=["rules"], folds=3, sessions="all", method_settings={"rules": given["method_settings"]}, **options
         )
         cohort = assemble_cohort(plan_table(Path(given["table_file"]), folder, settings), [])
-        file = folder / model_name("rules", given["task"])
-        store_model(TaskData(cohort, given["task"], cohort.experiment("rules")), file)
+        file = folder / model_name("rules", cohort.tasks[0])
+        store_model(TaskData(cohort, cohort.tasks[0], cohort.experiment("rules")), file)
         return {"rules_file": str(next(folder.glob("*_rules.tsv"))), "model_file": str(file)}
 
 

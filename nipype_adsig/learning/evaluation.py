@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from nipype_adsig.learning.splits import Split, repeat_seed, stratified_folds
+from nipype_adsig.learning.splits import Split, outcome_strata, repeat_seed, stratified_folds
 
 
 def fit_fresh(estimator: BaseEstimator, X: Any, y: np.ndarray, people: np.ndarray) -> BaseEstimator:
@@ -24,7 +24,9 @@ def probability_columns(classes: Sequence[str]) -> list[str]:
 
 
 def predict_rows(fitted: BaseEstimator, X: Any, classes: Sequence[str]) -> pd.DataFrame:
-    """``predicted`` and ``p_<class>`` from an estimator that was fitted on class indices."""
+    """``predicted`` and ``p_<class>`` from an estimator that was fitted on class indices. No classes, a number."""
+    if not len(classes):
+        return pd.DataFrame({"predicted": fitted.predict(X)})
     table = pd.DataFrame(fitted.predict_proba(X), columns=probability_columns(classes))
     table.insert(0, "predicted", np.asarray(classes)[fitted.predict(X)])
     return table
@@ -40,17 +42,17 @@ def evaluate(
 ) -> pd.DataFrame:
     """Fit a fresh copy on each split's training rows alone, and predict its test rows.
 
-    ``y`` holds indices into ``classes``. Returns a row a prediction: ``row``, ``participant_id``,
-    ``fold``, ``truth``, ``predicted``, ``p_<class>`` and the fold's ``fit_seconds``.
+    ``y`` holds indices into ``classes`` or, without any, numbers. Returns a row a prediction: ``row``,
+    ``participant_id``, ``fold``, ``truth``, ``predicted``, ``p_<class>`` and the fold's ``fit_seconds``.
     """
-    tables = []
+    tables, names = [], np.asarray(classes)[y] if len(classes) else y
     for fold, (train, test) in enumerate(splits):
         if set(people[train]) & set(people[test]):
             raise ValueError(f"fold {fold} has a person on both sides of the split")
         start = time.process_time()
         fitted = fit_fresh(estimator, _safe_indexing(X, train), y[train], people[train])
         seconds = time.process_time() - start
-        truth = {"row": test, "participant_id": people[test], "truth": np.asarray(classes)[y[test]]}
+        truth = {"row": test, "participant_id": people[test], "truth": names[test]}
         table = predict_rows(fitted, _safe_indexing(X, test), classes)
         tables.append(table.assign(**truth, fold=fold, fit_seconds=seconds))
     return pd.concat(tables, ignore_index=True)
@@ -76,8 +78,8 @@ def cross_validate(
     >>> len(table), bool((table.truth == table.predicted).all())
     (100, True)
     """
-    tables = []
+    tables, strata = [], y if len(classes) else outcome_strata(y, people, folds)
     for repeat in range(repeats):
-        splits = stratified_folds(y, people, folds, repeat_seed(seed, repeat))
+        splits = stratified_folds(strata, people, folds, repeat_seed(seed, repeat))
         tables.append(evaluate(estimator, X, y, people, classes, splits).assign(repeat=repeat))
     return pd.concat(tables, ignore_index=True)

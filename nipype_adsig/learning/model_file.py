@@ -16,6 +16,8 @@ from nipype_adsig.files import StrPath, atomic
 from nipype_adsig.learning.classifiers import KernelSVM, Logistic
 from nipype_adsig.learning.confounds import ConfoundRemover, ScoreCorrection
 from nipype_adsig.learning.encoders import Channels, Columns
+from nipype_adsig.learning.regression import Blend, CorrelationSelector, TrainingMean, TunedRegressor
+from nipype_adsig.learning.regressors import LinearRidge, RbfRidge, RegressionTrees
 from nipype_adsig.learning.search import TunedClassifier
 from nipype_adsig.learning.selection import FisherSelector
 from nipype_adsig.learning.stacking import ImagesAndColumns
@@ -31,6 +33,7 @@ LARGEST_BYTES = 4 * 2**30
 _ESTIMATORS = (
     BagOfWords, BoostedTrees, Channels, Columns, ConfoundRemover, FisherSelector, ImagesAndColumns, KernelSVM,
     Logistic, MajorityVote, RandomForest, ScoreCorrection, TunedClassifier, Vocabularies,
+    Blend, CorrelationSelector, RbfRidge, RegressionTrees, LinearRidge, TrainingMean, TunedRegressor,
 )  # fmt: skip
 
 

@@ -28,6 +28,13 @@ def smallest_class(y: ArrayLike, people: ArrayLike) -> int:
     return int(np.unique(_people_and_strata(y, people)[1], return_counts=True)[1].min())
 
 
+def outcome_strata(y: ArrayLike, people: ArrayLike, folds: int) -> np.ndarray:
+    """In place of classes: each row's band of the outcome. The bands are as many as can give each fold a person."""
+    person, values = _people_and_strata(y, people)
+    bands = np.clip(len(values) // folds, 1, 20)
+    return (np.argsort(np.argsort(values, kind="stable")) * bands // len(values))[person]
+
+
 def stratified_folds(y: ArrayLike, people: ArrayLike, folds: int, seed: int | None) -> list[Split]:
     person, strata = _people_and_strata(y, people)
     return _rows(person, StratifiedKFold(folds, shuffle=True, random_state=seed).split(strata, strata))

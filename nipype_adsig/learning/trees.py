@@ -9,7 +9,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from nipype_adsig.learning.classifiers import ArrayClassifier, balanced_weights
 
 
-def _pack(trees: Sequence[Any], leaf_values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def pack_trees(trees: Sequence[Any], leaf_values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """All the trees' nodes in one table, in which a leaf is its own child."""
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     children = []
@@ -25,7 +25,7 @@ def _pack(trees: Sequence[Any], leaf_values: Sequence[np.ndarray]) -> dict[str, 
     }
 
 
-def _sum_of_leaves(nodes: dict[str, np.ndarray], X: np.ndarray) -> np.ndarray:
+def sum_of_leaves(nodes: dict[str, np.ndarray], X: np.ndarray) -> np.ndarray:
     values = X.astype(np.float32)  # The precision at which the thresholds were learned.
     at = np.tile(nodes["roots"], (len(X), 1))
     for _ in range(len(nodes["feature"])):
@@ -47,10 +47,10 @@ class RandomForest(ArrayClassifier):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         forest = RandomForestClassifier(**self.get_params(), class_weight="balanced").fit(X, y)
         trees = [member.tree_ for member in forest.estimators_]
-        self.nodes_ = _pack(trees, [t.value[:, 0] / t.value[:, 0].sum(axis=1, keepdims=True) for t in trees])
+        self.nodes_ = pack_trees(trees, [t.value[:, 0] / t.value[:, 0].sum(axis=1, keepdims=True) for t in trees])
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
-        shares = np.log(_sum_of_leaves(self.nodes_, X) / self.n_estimators + 0.01)
+        shares = np.log(sum_of_leaves(self.nodes_, X) / self.n_estimators + 0.01)
         return shares - shares.mean(axis=1, keepdims=True)
 
 
@@ -72,8 +72,8 @@ class BoostedTrees(ArrayClassifier):
         spread = np.array([[-0.5, 0.5]]) if y.max() == 1 else np.eye(y.max() + 1)
         trees = [member.tree_ for member in stages.ravel()]
         values = [self.learning_rate * t.value[:, 0] * spread[i % len(spread)] for i, t in enumerate(trees)]
-        self.nodes_ = _pack(trees, values)
+        self.nodes_ = pack_trees(trees, values)
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
-        scores = _sum_of_leaves(self.nodes_, X)
+        scores = sum_of_leaves(self.nodes_, X)
         return scores - scores.mean(axis=1, keepdims=True)

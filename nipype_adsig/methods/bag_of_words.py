@@ -104,6 +104,9 @@ class WordsMethod(Method):
 
         return explain_words(experiment, fitted, training, stem)
 
+    def explain_outcome(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        return self.explain(experiment, fitted, training, stem)
+
 
 class SiftBow(WordsMethod):
     name: ClassVar = "sift-bow"

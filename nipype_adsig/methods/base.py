@@ -14,11 +14,20 @@ from nipype_adsig.core.maps import WINDOWS, further_maps, modality_of, parse_win
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.confounds import ConfoundRemover
+from nipype_adsig.learning.counterparts import REGRESSOR_WORDS, regressor_like
 from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.search import TunedClassifier, named_classifier
 from nipype_adsig.settings import Options, Settings
 
 Channel = tuple[str, ...]
+_NUMBER_WORDS = {
+    "classifier": "regressor",
+    "Fisher scores": "correlations with the outcome",
+    "Fisher score": "correlation with the outcome",
+    "how well each classified alone": "their bins' mean squared correlation with the outcome",
+    "log-odds, calibrated": "predicted deviations from the mean, weighted",
+    "a majority vote of the maps, ties going to the highest mean probability": "the mean of the maps' predictions",
+}
 
 
 def channel_column(channel: Channel, key: str = "features") -> str:
@@ -160,6 +169,15 @@ class Method(Options):
         """An unfitted classifier of a table ``X`` with a row a visit; see ``channel_column``."""
         return self.tuned(settings, [Channels(experiment.feature_columns)])
 
+    def regressor(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        """An unfitted regressor of the same ``X``, for ``--outcome``. An estimator from ``tuned`` has one already."""
+        if (regressor := regressor_like(self.estimator(experiment, settings))) is None:
+            raise InputError(
+                f"--method {self.name}, as it is set, tells classes apart and cannot predict a number such as "
+                f"{settings.outcome}: use a method such as sift-bow, ensemble or clinical"
+            )
+        return regressor
+
     def tuned(self, settings: Settings, encoders: Sequence[BaseEstimator], **changes: Any) -> TunedClassifier:
         """The study's classifier, confound removal and inner search, behind the method's encoders."""
         chosen = None if self.baseline else settings.classifier
@@ -182,15 +200,29 @@ class Method(Options):
         """This method's part of the report's methods paragraph."""
         return f"{self.name}: {(type(self).__doc__ or 'a method from another package.').strip()}"
 
+    def description(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        """``describe``, in the words for a number where the study predicts one."""
+        text = self.describe(experiments, settings)
+        for of_classes, of_numbers in _NUMBER_WORDS.items() if settings.outcome else ():
+            text = text.replace(of_classes, of_numbers)
+        return text
+
     def classifier_words(self, settings: Settings) -> str:
+        name = (None if self.baseline else settings.classifier) or self.default_classifier
+        if settings.outcome and name in REGRESSOR_WORDS:
+            return REGRESSOR_WORDS[name]
         return {
             "rbf-svm": "a support vector machine with an RBF kernel [@libsvm]",
             "linear-svm": "a linear support vector machine [@libsvm]",
             "logistic": "L2-penalised logistic regression",
             "random-forest": "a random forest",
             "boosted-trees": "gradient-boosted trees",
-        }[(None if self.baseline else settings.classifier) or self.default_classifier]
+        }[name]
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
         """Show what a model fitted on everyone relies on, writing any files as ``<stem>_*``."""
+        return []
+
+    def explain_outcome(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        """``explain``, for the regressor. ``training`` has the people in thirds of the outcome, as classes."""
         return []

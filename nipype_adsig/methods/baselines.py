@@ -10,6 +10,7 @@ from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Columns
+from nipype_adsig.learning.regression import TrainingMean
 from nipype_adsig.methods.base import Channel, Experiment, Method
 from nipype_adsig.settings import Settings
 
@@ -31,6 +32,23 @@ class Demographics(Method):
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         return f"The demographics baseline was {self.classifier_words(settings)} on {' and '.join(self.columns)}."
+
+
+class Mean(Method):
+    name: ClassVar = "mean"
+    paper_maps: ClassVar = ()
+    baseline: ClassVar = True
+
+    def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
+        if not settings.outcome:
+            raise InputError("--method mean predicts a number, and needs --outcome")
+        return [Experiment(name=self.name, method=self.name)]
+
+    def regressor(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+        return TrainingMean()
+
+    def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
+        return f"The mean baseline gave everybody the training people's mean {settings.outcome}."
 
 
 class Volume(Method):

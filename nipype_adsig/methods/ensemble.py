@@ -138,3 +138,10 @@ class Ensemble(Method):
             "The ensemble's members in the saved model's inner folds. These scores weighted them; do not quote them."
         )
         return [Exhibit(caption=caption, table=table)]
+
+    def explain_outcome(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        rows = [(name, part.feature_count_, part.inner_r2_) for name, part in fitted.parts_.items()]
+        rows.append(("all together", sum(row[1] for row in rows), fitted.inner_r2_))
+        table = [{"member": name, "features": size, "inner R²": round(r2, 2)} for name, size, r2 in rows if size]
+        caption = "The ensemble's members in the saved model's inner folds. These scores tuned them; do not quote them."
+        return [Exhibit(caption=caption, table=table)]

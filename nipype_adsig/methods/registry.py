@@ -27,6 +27,8 @@ _OWN = {
     "volume": "baselines:Volume",
     "demographics": "baselines:Demographics",
 }
+# It joins every study of an outcome by itself, and classifies nothing.
+_UNLISTED = {"mean": "baselines:Mean"}
 
 
 def method_names() -> list[str]:
@@ -34,8 +36,8 @@ def method_names() -> list[str]:
 
 
 def method_class(name: str) -> type[Method]:
-    if name in _OWN:
-        return EntryPoint(name, f"nipype_adsig.methods.{_OWN[name]}", ENTRY_POINT_GROUP).load()
+    if place := (_OWN | _UNLISTED).get(name):
+        return EntryPoint(name, f"nipype_adsig.methods.{place}", ENTRY_POINT_GROUP).load()
     for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
         return entry.load()
     raise InputError(f"no method is named {name!r}; installed are: {' '.join(method_names())}")

@@ -22,7 +22,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if plan.experiments and not plan.model_file:
         mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in plan.label_mapping.items())
         counts = ", ".join(f"{n} {name}" for name, n in sorted(people_by_diagnosis(plan.candidates).items()))
-        yield f"Labels from column {plan.label_column!r}: {mapping} ({counts})"
+        yield from [f"Labels from column {plan.label_column!r}: {mapping} ({counts})"] * bool(mapping)
         yield f"Experiments: {' '.join(experiment.name for experiment in plan.experiments)}"
         yield f"Tasks: {' '.join(plan.tasks)}"
     yield from plan.notes + plan.forecasts
@@ -65,8 +65,9 @@ def warning_lines(confounds: pd.DataFrame, quality: pd.DataFrame) -> list[str]:
 
 def score_table(metrics: pd.DataFrame) -> pd.DataFrame:
     table = metrics[["task", "experiment", "validation", "n"]].copy()
-    for score, title in (("balanced_accuracy", "balanced accuracy (95%)"), ("auc", "AUC (95%)")):
-        table[title] = [interval(row, score) for row in metrics.to_dict("records")]
+    titles = {"balanced_accuracy": "balanced accuracy", "auc": "AUC", "mae": "MAE", "r": "r", "r2": "R²"}
+    for score in [score for score in titles if score in metrics]:
+        table[f"{titles[score]} (95%)"] = [interval(row, score) for row in metrics.to_dict("records")]
     return table
 
 
@@ -78,11 +79,14 @@ def table_lines(table: pd.DataFrame) -> list[str]:
 
 def prediction_lines(table: pd.DataFrame) -> Iterator[str]:
     counts = ", ".join(f"{n} {name}" for name, n in table["predicted"].value_counts().items())
-    yield f"Predicted {counts or 'no class'}. Research use only."
+    answer = "class" if any(column.startswith("p_") for column in table) else "value"
+    if counts and answer == "value":
+        counts = f"{table['task'].iloc[0]} from {table['predicted'].min():.3g} to {table['predicted'].max():.3g}"
+    yield f"Predicted {counts or f'no {answer}'}. Research use only."
     withheld = table[table["predicted"].isna()]
-    yield from (f"No class for {row.participant_id}: {row.flags}" for row in withheld.head(5).itertuples())
+    yield from (f"No {answer} for {row.participant_id}: {row.flags}" for row in withheld.head(5).itertuples())
     if len(withheld):
-        yield f"{len(withheld)} of {len(table)} get no class; the column flags says why."
+        yield f"{len(withheld)} of {len(table)} get no {answer}; the column flags says why."
     yield f"{table['in_training'].sum()} were in the training data; {table['unlike_training'].sum()} are unlike it."
     remarks = table["flags"].drop(withheld.index).dropna().astype(str).str.split("; ").explode()
     for remark, count in remarks[~remarks.str.endswith("as in training")].value_counts().head(5).items():

@@ -145,7 +145,7 @@ def methods_paragraph(cohort: Cohort) -> tuple[str, list[str]]:
     for name in dict.fromkeys(experiment.method for experiment in cohort.experiments):
         method = cohort.method(name)
         references |= method.references
-        sentences.append(method.describe([e for e in cohort.experiments if e.method == name], cohort.settings))
+        sentences.append(method.description([e for e in cohort.experiments if e.method == name], cohort.settings))
     text = " ".join([*sentences, *_validation(cohort)])
     cited = [key for key in dict.fromkeys(re.findall(r"\[@([\w-]+)\]", text)) if key in references]
     for number, key in enumerate(cited, 1):

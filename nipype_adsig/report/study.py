@@ -58,7 +58,8 @@ def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list
     styles = line_styles([e.name for e in cohort.experiments if e.name not in baselines], baselines)
     sections = []
     for (task, validation), metrics in tables.results.metrics.groupby(["task", "validation"], sort=False):
-        classes = cohort.target(task).classes
+        if not (classes := cohort.target(task).classes):
+            continue
         runs = {name: tables.results.runs[name, task, validation] for name in metrics["experiment"]}
         section = {"task": task, "validation": validation, "classes": classes, "metrics": metrics}
         section["chart"] = task_chart(metrics, runs, classes, styles)

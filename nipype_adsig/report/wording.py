@@ -38,9 +38,10 @@ def quality_warnings(quality: pd.DataFrame) -> list[str]:
 def confound_warnings(confounds: pd.DataFrame) -> list[str]:
     if confounds.empty:
         return []
+    score, title = ("auc", "AUC") if "auc" in confounds else ("r2", "R²")
     return [
         f"{str(variable).capitalize()} alone predicts the label: "
-        + "; ".join(f"{row['task']}, AUC {row['auc']:.2f}" for row in rows.to_dict("records"))
+        + "; ".join(f"{row['task']}, {title} {row[score]:.2f}" for row in rows.to_dict("records"))
         + f". A score there may reflect {variable} and not disease."
         for variable, rows in confounds[confounds["predicts"].astype(bool)].groupby("variable")
     ]

@@ -3,7 +3,7 @@
 import filecmp
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +23,7 @@ from nipype_adsig.study.planning.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.records import Plan, ScanStatus
 
 WHOLE_DATASET = "dataset"
-_TOO_FEW = re.compile(r"class \S+ has \d+ people|needs at least two diagnoses")
+_TOO_FEW = re.compile(r"class .+ has \d+ people|needs at least two diagnoses")
 
 
 @dataclass(repr=False)
@@ -47,9 +47,12 @@ def _check_labels(plan: Plan, found: list[Scan], sound: set[tuple[str, str]], fi
     usable = [visit for visit in visits if (visit.participant_id, visit.session_id) in sound]
     findings.classes, findings.usable = people_by_diagnosis(visits), people_by_diagnosis(usable)
     mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in labelled.mapping.items())
-    findings.notes += [f"Labels from {labelled.source}, column {labelled.column!r}: {mapping}", *labelled.notes]
-    unlabelled = sorted(chosen - {visit.participant_id for visit in labelled.visits if visit.diagnosis})
-    for people, what in ((unlabelled, "No diagnosis"), (labelled.without_scans, "In the table but without a scan")):
+    findings.notes += [f"Labels from {labelled.source}, column {labelled.column!r}: {mapping}"] * bool(mapping)
+    findings.notes += labelled.notes
+    without = defaultdict(list)
+    for person in sorted(chosen - {visit.participant_id for visit in labelled.visits if visit.diagnosis}):
+        without[f"Left out as {why[0]}" if (why := labelled.left_out.get(person)) else "No diagnosis"].append(person)
+    for what, people in (*without.items(), ("In the table but without a scan", labelled.without_scans)):
         findings.notes += [f"{what} ({len(people)}): {' '.join(people)}"] * bool(people)
     try:
         design_tasks(visits, plan.settings.model_copy(update={"test_column": None, "test_dataset": None}))
@@ -60,7 +63,7 @@ def _check_labels(plan: Plan, found: list[Scan], sound: set[tuple[str, str]], fi
 
 def _check_study(plan: Plan, datasets: Mapping[Path, list[Scan]], too_few: str | None, findings: Findings) -> None:
     """Plan the study as a run would. Too few people are a fault only if the folds or tasks were asked for."""
-    asked = {"folds", "task"} & plan.settings.model_fields_set
+    asked = {"folds", "task", "conversion"} & plan.settings.model_fields_set
     try:
         plan = design_study(plan, datasets)
     except InputError as error:

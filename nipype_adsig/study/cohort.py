@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nipype_adsig.core.target import UNKNOWN
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.learning.matching import matched_rows
 from nipype_adsig.study.copies import refuse_copies
@@ -42,8 +43,9 @@ def refuse_biased_loss(plan: Plan, members: Sequence[Member]) -> None:
         )
         for diagnosis, count in lost.items():
             if plan.studies(diagnosis) and count > plan.settings.max_unusable * before[diagnosis] + 1e-9:
+                which = f" with {diagnosis}" * (diagnosis != UNKNOWN)
                 raise InputError(
-                    f"unusable scans remove {count} of {before[diagnosis]} people with {diagnosis}"
+                    f"unusable scans remove {count} of {before[diagnosis]} people{which}"
                     f"{' in the test set' if external else ''}, which would bias the study: see "
                     f"{plan.out_dir / 'exclusions.tsv'}, then mend the scans or raise --max-unusable"
                 )
@@ -79,6 +81,17 @@ def _matched(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Excl
     )
 
 
+def _in_tasks(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Exclusion]]:
+    """Leave out the people whom no task that was asked for names."""
+    studied = {diagnosis for diagnosis in {m.diagnosis for m in members} if plan.studies(diagnosis)}
+    kept = {m.participant_id for m in members if m.diagnosis in studied or not plan.settings.task}
+    return [member for member in members if member.participant_id in kept], [
+        Exclusion(participant_id=m.participant_id, kind="not-in-task", reason=f"no task names {m.diagnosis}")
+        for m in _first_visits(members)
+        if m.participant_id not in kept
+    ]
+
+
 def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
     """Each person's earliest usable visit, or all of them; the same people serve every method."""
     require_finished(statuses)
@@ -88,6 +101,7 @@ def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
     members = _first_visits(members) if plan.settings.sessions == "first" else members
     members = sorted(members, key=lambda member: member.participant_id)
     members, batch_traits, strays = _in_batches(plan, members)
+    members, unnamed = _in_tasks(plan, members)
     members, unmatched = _matched(plan, members) if plan.settings.match else (members, [])
     tasks, skipped = design_tasks(members, plan.settings, plan.tasks, plan.validated)
     changes = {
@@ -95,7 +109,11 @@ def assemble_cohort(plan: Plan, statuses: Sequence[ScanStatus]) -> Cohort:
         "statuses": statuses,
         "tasks": tasks,
         "notes": plan.notes + skipped,
-        "exclusions": plan.exclusions + [s.exclusion() for s in statuses if s.state != "ok"] + strays + unmatched,
+        "exclusions": plan.exclusions
+        + [s.exclusion() for s in statuses if s.state != "ok"]
+        + strays
+        + unmatched
+        + unnamed,
         "batch_traits": batch_traits,
         "candidates": [],
         "scans": [],

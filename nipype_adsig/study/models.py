@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from nipype_adsig import __version__
 from nipype_adsig.core.maps import modality_of
-from nipype_adsig.core.target import Target
+from nipype_adsig.core.target import Target, model_stem
 from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.region_names import table_of
 from nipype_adsig.dataset.tables import read_text
@@ -25,6 +25,7 @@ from nipype_adsig.files import StrPath, digest, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
 from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.learning.model_file import read_model, write_model
+from nipype_adsig.learning.regression import Blend
 from nipype_adsig.learning.voting import MajorityVote
 from nipype_adsig.methods.base import Exhibit, Experiment, Training
 from nipype_adsig.methods.registry import method_class
@@ -62,10 +63,15 @@ class About(BaseModel):
     # Whether the model's label image is a lab's atlas and not a shared one, and the table of its names.
     has_atlas: bool = False
     region_table: str = ""
+    label_column: str = ""
+    label_mapping: dict[str, str] = {}
+    conversion: list[str] = []
+    horizon_months: int | None = None
+    outcome: ColumnRecord | None = None
 
     @property
     def target(self) -> Target:
-        return Target(self.task)
+        return Target(self.task, "outcome" if self.outcome else "classes")
 
     @property
     def recipe(self) -> Recipe:
@@ -153,6 +159,18 @@ def _layouts(data: TaskData, regions_file: Path) -> dict[str, dict[str, np.ndarr
     return {name: layout for name, own in views.items() if (layout := usual_layout(own, box))}
 
 
+def _question(data: TaskData) -> dict[str, Any]:
+    """What the model's answers mean, in the user's words."""
+    cohort, settings = data.cohort, data.cohort.settings
+    if data.target.outcome:
+        return {"outcome": record_column(pd.Series(data.y[data.training]))}
+    if settings.conversion:
+        own = {"conversion": settings.conversion, "horizon_months": settings.horizon_months}
+        return own | {"label_column": cohort.label_column, "label_mapping": cohort.label_mapping}
+    mapping = {value: name for value, name in cohort.label_mapping.items() if data.target.takes(name)}
+    return {"label_column": cohort.label_column, "label_mapping": mapping}
+
+
 def _about(data: TaskData) -> About:
     cohort, experiment = data.cohort, data.experiment
     members = [data.members[row] for row in data.training]
@@ -191,6 +209,7 @@ def _about(data: TaskData) -> About:
         has_atlas=bool(cohort.settings.atlas),
         region_table=read_text(table) if table else "",
         batch_site=cohort.settings.harmonize if BATCH in data.columns else None,
+        **_question(data),
     )
 
 
@@ -203,7 +222,7 @@ def _model(data: TaskData, estimator: Any) -> Model:
 
 
 def model_name(experiment: str, task: str) -> str:
-    return f"{experiment}_{task}.adsig"
+    return f"{model_stem(experiment, task)}.adsig"
 
 
 def model_file(data: TaskData) -> Path:
@@ -225,7 +244,8 @@ def _refuse_unsavable(model: Model, X: pd.DataFrame) -> None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             reopened = load_model(model.save(Path(folder, "model.adsig"))).estimator
-        np.testing.assert_allclose(reopened.predict_proba(X), model.estimator.predict_proba(X), atol=1e-6)
+        answer = "predict" if model.about.outcome else "predict_proba"
+        np.testing.assert_allclose(getattr(reopened, answer)(X), getattr(model.estimator, answer)(X), atol=1e-6)
     except Exception as error:
         raise InputError(
             f"the estimator of {model.about.experiment.method} does not predict the same once saved "
@@ -257,5 +277,6 @@ def read_exhibits(folder: Path) -> list[Exhibit]:
 def save_vote(cohort: Cohort, experiment: Experiment, task: str, models: Path) -> None:
     """Join the voters' models, which are in ``models`` already."""
     voters = [load_model(models / model_name(name, task)).estimator for name in experiment.voters]
-    model = _model(TaskData(cohort, task, experiment), MajorityVote.of_fitted(voters))
-    model.save(models / model_name(experiment.name, task))
+    data, named = TaskData(cohort, task, experiment), dict(zip(experiment.voters, voters, strict=True))
+    vote = Blend.mean_of_fitted(named, data.y[data.training]) if data.target.outcome else MajorityVote.of_fitted(voters)
+    _model(data, vote).save(models / model_name(experiment.name, task))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column, person_columns
+from nipype_adsig.dataset.giveaways import giveaways, same_column
 from nipype_adsig.dataset.recoding import SOME_LEVELS, holds_diagnoses, recodes_label
 from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.dataset.visits import Visit
@@ -27,7 +28,9 @@ def estimator_columns(experiment: Experiment, settings: Settings) -> list[str]:
 
 def _refuse_label(names: Iterable[str], plan: Plan) -> None:
     for name in names:
-        if column_key(name) == column_key(plan.label_column):
+        if plan.settings.outcome and same_column(name, plan.settings.outcome):
+            raise InputError(f"column {name!r} is the outcome, so it cannot be a feature, covariate or site")
+        if plan.label_column and column_key(name) == column_key(plan.label_column):
             raise InputError(f"column {name!r} holds the diagnoses, so it cannot be a feature, covariate or site")
 
 
@@ -55,6 +58,17 @@ def people_table(plan: Plan, visits: Sequence[Visit]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=cells.index)
 
 
+def _refuse_giveaways(plan: Plan, names: Sequence[str]) -> None:
+    settings = plan.settings
+    if not (settings.outcome or settings.conversion):
+        return
+    cells = pd.DataFrame([candidate.cells for candidate in plan.candidates], dtype=object)
+    if found := " and ".join(map(repr, giveaways(cells, names, settings))):
+        why = f"restates {settings.outcome}" if settings.outcome else "seems to tell what came after baseline"
+        unless = "" if settings.outcome else ", or rename it if it was known at baseline"
+        raise InputError(f"column {found} {why}, so it cannot be a feature, covariate or site: leave it out{unless}")
+
+
 def refuse_bad_columns(plan: Plan) -> None:
     """A feature that merely recodes the label would score perfectly, and one blank on a side would be made up."""
     table, external = people_table(plan, plan.candidates), np.array([c.external for c in plan.candidates])
@@ -63,6 +77,10 @@ def refuse_bad_columns(plan: Plan) -> None:
         for side, rows in (("training", ~external), ("external test", external)):
             if rows.any() and table[name][rows].isna().all():
                 raise InputError(f"column {name!r} is missing or empty for all the {side} people")
+    read = [name for e in plan.experiments for name in estimator_columns(e, plan.settings)]
+    _refuse_giveaways(plan, list(dict.fromkeys(read)))
+    if plan.settings.outcome:
+        return
     suspects = [name for name in table if name in features and table[name].nunique() <= SOME_LEVELS]
     targets = [plan.target(task).encode(c.diagnosis for c in plan.candidates) for task in plan.tasks]
     found = [

@@ -22,7 +22,7 @@ from nipype_adsig.settings import Settings
 from nipype_adsig.study.evaluation.jobs import forecasts
 from nipype_adsig.study.people import people_table, refuse_bad_columns
 from nipype_adsig.study.planning.candidates import find_candidates, scans_by_visit
-from nipype_adsig.study.planning.design import design_experiments, design_tasks
+from nipype_adsig.study.planning.design import design_experiments, design_tasks, refuse_nobody
 from nipype_adsig.study.planning.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.planning.folders import check_folders, check_results_fit, check_scan_folders
 from nipype_adsig.study.protocols import check_protocols, cohort_traits, keep_shared_runs
@@ -137,6 +137,7 @@ def _read_labels(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Labelle
         test = read_labels(settings.test_dataset, datasets[settings.test_dataset], settings, settings.test_labels)
         labelled.visits += [visit.model_copy(update={"external": True}) for visit in test.visits]
         labelled.mapping |= test.mapping
+        labelled.left_out |= test.left_out
         labelled.notes += test.notes
     refuse_overlap(labelled.visits)
     plan.timeline = timed_visits(labelled.visits, site_column(settings))
@@ -147,6 +148,9 @@ def settle_tasks(plan: Plan, labelled: Labelled) -> None:
     """For a plan that has its candidates and experiments."""
     plan.diagnoses = {visit.participant_id: visit.diagnosis for visit in reversed(labelled.visits) if visit.diagnosis}
     plan.label_column, plan.label_mapping = labelled.column, labelled.mapping
+    for place, exclusion in enumerate(plan.exclusions):
+        if exclusion.kind == "no-label" and (why := labelled.left_out.get(exclusion.participant_id)):
+            plan.exclusions[place] = exclusion.model_copy(update={"kind": why[0], "reason": why[1]})
     people_table(plan, plan.candidates)  # A bad column is named even where there are too few people as well.
     plan.tasks, skipped = design_tasks(plan.candidates, plan.settings, validated=plan.validated)
     plan.notes += labelled.notes + skipped
@@ -195,6 +199,7 @@ def design_study(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Plan:
     visits = [visit for visit in labelled.visits if visit.participant_id in remaining]
     by_visit = scans_by_visit(scans)
     diagnosed = [visit for visit in visits if visit.diagnosis not in (None, EXCLUDE)]
+    refuse_nobody(diagnosed, labelled)
     maps_by_visit = [{m for s in by_visit[v.participant_id, v.session_id] for m in s.maps} for v in diagnosed]
     cells = pd.DataFrame([visit.cells for visit in diagnosed])
     external = [visit.external for visit in diagnosed]

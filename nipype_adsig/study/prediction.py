@@ -88,7 +88,7 @@ def refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
     file = plan.out_dir / PREDICTIONS_FILE
     if not file.exists() or plan.settings.overwrite:
         return
-    column = table.filter(regex="^p_").columns[-1]
+    column = table.filter(regex="^(p_|predicted$)").columns[-1]
     now = {(person_key(row["participant_id"]), row["session_id"]): row[column] for row in table.to_dict("records")}
     for row in read_table(file).dropna(subset=column).fillna("").to_dict("records"):
         if not abs(now.get((person_key(row["participant_id"]), row["session_id"]), np.nan) - float(row[column])) < 1e-3:

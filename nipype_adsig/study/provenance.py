@@ -40,6 +40,8 @@ def inputs_digest(plan: Plan) -> str:
     cells = people_table(plan, plan.candidates)
     rows = cells[sorted(cells)].astype(str).to_numpy().tolist()
     visits = [(c.participant_id, c.session_id, c.diagnosis, c.external, c.scans) for c in plan.candidates]
+    if plan.settings.outcome:
+        rows = [[*row, candidate.outcome] for row, candidate in zip(rows, plan.candidates, strict=True)]
     return digest(sorted(digest(visit, row) for visit, row in zip(visits, rows, strict=True)))
 
 

@@ -28,7 +28,7 @@ def init_words_wf(
     name : str
         The workflow's name.
     **options
-        Further inputs of ``CrossValidate``, such as ``covariates`` and ``harmonize``.
+        Further inputs of ``CrossValidate``, such as ``covariates``, ``harmonize`` and ``outcome``.
 
     Inputs
     ------

@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nipype_adsig.core.target import in_order
+from nipype_adsig.dataset.giveaways import same_column
 from nipype_adsig.learning.encoders import Columns
 from nipype_adsig.learning.evaluation import cross_validate
 from nipype_adsig.learning.metrics import fold_scores, summarize
+from nipype_adsig.learning.regression_metrics import HeldOutNumbers
 from nipype_adsig.learning.splits import smallest_class
 from nipype_adsig.study.evaluation.results import Runs
 from nipype_adsig.study.evaluation.task_data import TaskRows
@@ -41,6 +43,12 @@ def diagnosis_groups(members: list[Member]) -> list[str]:
     return in_order(member.diagnosis for member in members)
 
 
+def heading(diagnosis: str) -> str:
+    """A class's column in a table by diagnosis, where a class named "test" must not take the place of the tests."""
+    taken = ("variable", "missing", "test", "p", "p_holm", "modality", "measure", "meaning", "differs")
+    return f"{diagnosis} (class)" if diagnosis in taken else diagnosis
+
+
 def level_counts(values: pd.Series) -> str:
     return ", ".join(f"{level}: {n}" for level, n in values.value_counts().sort_index().items())
 
@@ -50,8 +58,11 @@ def demographic_table(cohort: Cohort) -> pd.DataFrame:
     first = first_visits(cohort)
     table, diagnosis = people_table(cohort, first), np.array([member.diagnosis for member in first])
     groups = diagnosis_groups(first)
-    rows: list[dict[str, object]] = [{"variable": "people"} | {name: str((diagnosis == name).sum()) for name in groups}]
-    for column, title in _SHOWN.items():
+    rows: list[dict[str, object]] = [{"variable": "people"} | {heading(n): str((diagnosis == n).sum()) for n in groups}]
+    shown, outcome = dict(_SHOWN), cohort.settings.outcome
+    if outcome and not any(same_column(outcome, name) for name in _SHOWN):
+        table[outcome], shown[outcome] = [member.outcome for member in first], outcome
+    for column, title in shown.items():
         if column not in table:
             continue
         values = table[column].astype(object) if column == "sex" else table[column]
@@ -59,16 +70,39 @@ def demographic_table(cohort: Cohort) -> pd.DataFrame:
         for name in groups:
             own = values[diagnosis == name].dropna()
             if pd.api.types.is_numeric_dtype(values):
-                cells[name] = f"{own.mean():.1f} ± {own.std():.1f}" if len(own) > 1 else "n/a"
+                cells[heading(name)] = f"{own.mean():.1f} ± {own.std():.1f}" if len(own) > 1 else "n/a"
             else:
-                cells[name] = level_counts(own)
+                cells[heading(name)] = level_counts(own)
         test, p = group_test(values, diagnosis)
         rows.append({"variable": title} | cells | {"missing": str(values.isna().sum()), "test": test, "p": p})
-    return pd.DataFrame(rows, columns=["variable", *groups, "missing", "test", "p"])
+    return pd.DataFrame(rows, columns=["variable", *map(heading, groups), "missing", "test", "p"])
+
+
+def _outcome_confounds(cohort: Cohort) -> pd.DataFrame:
+    data, rows, settings = TaskRows(cohort, cohort.tasks[0]), [], cohort.settings
+    table, y, people = data.table.iloc[data.training], data.y[data.training], data.people[data.training]
+    first = np.unique(people, return_index=True)[1]
+    for column in [name for name in ("age", SITE, PROTOCOL) if name in table and table[name].nunique() > 1]:
+        if same_column(column, data.task):
+            continue
+        estimator = make_pipeline(Columns([column]), StandardScaler(), Ridge())
+        predictions = cross_validate(estimator, table, y, people, [], min(settings.folds, len(first)), 1, settings.seed)
+        scores = HeldOutNumbers.from_table(predictions).summary()
+        known = first[table[column].iloc[first].notna()]
+        values = table[column].iloc[known]
+        if pd.api.types.is_numeric_dtype(values):
+            p = stats.spearmanr(values, y[known]).pvalue
+        else:
+            p = group_test(pd.Series(y[known]), values.to_numpy())[1]
+        predicts = bool(scores["r2"] > 0 and p < SIGNIFICANCE)
+        rows.append([data.task, _SHOWN[column], scores["r2"], scores["r2_low"], scores["r2_high"], p, predicts])
+    return pd.DataFrame(rows, columns=["task", "variable", "r2", "r2_low", "r2_high", "p", "predicts"])
 
 
 def confound_table(cohort: Cohort) -> pd.DataFrame:
     """How well age, site or protocol alone predicts each task's label in cross-validation."""
+    if cohort.settings.outcome:
+        return _outcome_confounds(cohort)
     rows = []
     for task in cohort.tasks:
         data = TaskRows(cohort, task)
@@ -94,7 +128,10 @@ def subgroup_table(cohort: Cohort, runs: Runs) -> pd.DataFrame:
             if tables[task][column].nunique() < 2:
                 continue
             for level, part in run.groupby(tables[task][column].to_numpy()[run["row"]]):
-                scores = fold_scores(part.assign(fold=0), cohort.target(task).classes).mean()
+                if cohort.settings.outcome:
+                    scores = pd.Series(HeldOutNumbers.from_table(part).scores())
+                else:
+                    scores = fold_scores(part.assign(fold=0), cohort.target(task).classes).mean()
                 row = {"experiment": name, "task": task, "validation": validation, "by": _SHOWN[column]}
                 rows.append(row | {"group": str(level), "n": part["participant_id"].nunique()} | scores.to_dict())
     return pd.DataFrame(rows)

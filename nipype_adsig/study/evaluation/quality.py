@@ -11,6 +11,7 @@ from nipype_adsig.study.evaluation.confounding import (
     diagnosis_groups,
     first_visits,
     group_test,
+    heading,
     level_counts,
 )
 from nipype_adsig.study.records import Cohort, ScanStatus
@@ -54,6 +55,6 @@ def quality_table(cohort: Cohort) -> pd.DataFrame:
         for name, values in _measures([member.statuses[modality] for member in scanned]):
             cells = [_described(values[diagnosis == group].dropna()) for group in groups]
             rows.append([modality, name, MEASURES[name], *cells, *group_test(values, diagnosis)])
-    table = pd.DataFrame(rows, columns=["modality", "measure", "meaning", *groups, "test", "p"])
+    table = pd.DataFrame(rows, columns=["modality", "measure", "meaning", *map(heading, groups), "test", "p"])
     adjusted = holm(table["p"])
     return table.assign(p_holm=adjusted, differs=adjusted < SIGNIFICANCE)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nipype_adsig.core.target import Target
 from nipype_adsig.learning.evaluation import probability_columns
 from nipype_adsig.learning.metrics import HeldOut, fold_scores, score_intervals
+from nipype_adsig.learning.regression_metrics import HeldOutNumbers
 from nipype_adsig.learning.statistics import permutation_p
 from nipype_adsig.learning.voting import majority_vote
 from nipype_adsig.study.evaluation.comparisons import comparison_table
@@ -38,12 +40,16 @@ class Scores:
 
 def _vote(voters: Sequence[pd.DataFrame], name: str, classes: list[str]) -> pd.DataFrame:
     """The voters were tested on the same rows in the same order."""
+    seconds = sum(voter["fit_seconds"] for voter in voters)
+    if not classes:
+        mean = np.mean([voter["predicted"] for voter in voters], axis=0)
+        return voters[0].assign(experiment=name, predicted=mean, fit_seconds=seconds)
     columns = probability_columns(classes)
     probabilities = np.array([voter[columns].to_numpy(dtype=float) for voter in voters])
     votes = np.array([pd.Index(classes).get_indexer(voter["predicted"]) for voter in voters])
     vote = voters[0].assign(experiment=name, predicted=np.array(classes)[majority_vote(votes, probabilities)])
     vote[columns] = probabilities.mean(axis=0)
-    return vote.assign(fit_seconds=sum(voter["fit_seconds"] for voter in voters))
+    return vote.assign(fit_seconds=seconds)
 
 
 def _gather(cohort: Cohort, tables: Iterable[pd.DataFrame]) -> Runs:
@@ -63,29 +69,47 @@ def _gather(cohort: Cohort, tables: Iterable[pd.DataFrame]) -> Runs:
     return runs
 
 
-def _held_out(cohort: Cohort, runs: Runs) -> dict[tuple[str, str, str], HeldOut]:
+def _as_arrays(run: pd.DataFrame, target: Target, people: int | None) -> HeldOut | HeldOutNumbers:
+    return HeldOutNumbers.from_table(run, people) if target.outcome else HeldOut.from_table(run, target.classes, people)
+
+
+def _held_out(cohort: Cohort, runs: Runs) -> dict[tuple[str, str, str], HeldOut | HeldOutNumbers]:
     rows = {task: TaskRows(cohort, task) for task in cohort.tasks}
     # Random splits leave some people untested, so the predictions do not say how many there were.
     people = {(task, "cv"): len(set(data.people[data.training])) for task, data in rows.items()}
     return {
-        (name, task, validation): HeldOut.from_table(run, cohort.target(task).classes, people.get((task, validation)))
+        (name, task, validation): _as_arrays(run, cohort.target(task), people.get((task, validation)))
         for (name, task, validation), run in runs.items()
         if validation != "shuffled"
     }
 
 
-def _metrics(cohort: Cohort, tested: dict[tuple[str, str, str], HeldOut]) -> pd.DataFrame:
+def _metrics(cohort: Cohort, tested: dict[tuple[str, str, str], HeldOut | HeldOutNumbers]) -> pd.DataFrame:
     rows = []
     for (name, task, validation), held_out in tested.items():
         experiment = cohort.experiment(name)
         row = {"experiment": name, "method": experiment.method, "maps": "+".join(experiment.maps)}
         row |= {"fusion": experiment.fusion, "task": task, "validation": validation}
-        rows.append(row | score_intervals(held_out) | {"synthetic": cohort.synthetic})
+        scores = held_out.summary() if isinstance(held_out, HeldOutNumbers) else score_intervals(held_out)
+        rows.append(row | scores | {"synthetic": cohort.synthetic})
     return pd.DataFrame(rows)
+
+
+def _outcome_permutations(runs: Runs) -> pd.DataFrame:
+    rows = []
+    for (name, task, validation), run in runs.items():
+        if validation == "shuffled":
+            real = HeldOutNumbers.from_table(runs[name, task, "cv"].query("repeat == 0")).scores()
+            shuffled = pd.DataFrame([HeldOutNumbers.from_table(one).scores() for _, one in run.groupby("repeat")])
+            p, means = permutation_p(-real["mae"], list(-shuffled["mae"])), shuffled.mean()
+            rows.append([name, task, len(shuffled), real["mae"], means["mae"], real["r"], means["r"], p])
+    return pd.DataFrame(rows, columns=["experiment", "task", "shuffles", "mae", "shuffled_mae", "r", "shuffled_r", "p"])
 
 
 def _permutations(cohort: Cohort, runs: Runs) -> pd.DataFrame:
     """A shuffle is one repeat, so it is set against the first repeat and not the steadier mean of all."""
+    if cohort.settings.outcome:
+        return _outcome_permutations(runs)
     rows = []
     for (name, task, validation), run in runs.items():
         if validation == "shuffled":

@@ -1,5 +1,6 @@
 """One experiment's view of one task: its rows, features and splits."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from nipype_adsig import __version__
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import digest, file_digest
 from nipype_adsig.learning import splits
+from nipype_adsig.learning.regression import Blend
 from nipype_adsig.learning.stacking import ImagesAndColumns
 from nipype_adsig.methods.base import Exhibit, Experiment, Training
 from nipype_adsig.study.people import SITE, estimator_columns, feature_files, feature_table, people_table
@@ -27,11 +29,9 @@ class TaskRows:
 
     def __init__(self, cohort: Cohort, task: str) -> None:
         self.target = cohort.target(task)
-        targets = self.target.encode(member.diagnosis for member in cohort.members)
-        rows = np.flatnonzero(targets >= 0)
+        rows, self.y = self.target.truth(cohort.members)
         self.cohort, self.task, self.classes = cohort, task, self.target.classes
         self.members = [cohort.members[row] for row in rows]
-        self.y = targets[rows]
         self.people = np.array([member.participant_id for member in self.members])
         self.table = people_table(cohort, cohort.members).iloc[rows].reset_index(drop=True)
         external = np.array([member.external for member in self.members])
@@ -41,13 +41,14 @@ class TaskRows:
         """One repeat's outer splits of the training people; external people are in none."""
         settings, rows = self.cohort.settings, self.training
         seed = splits.repeat_seed(settings.seed, repeat)
+        strata = splits.outcome_strata(y[rows], self.people[rows], settings.folds) if self.target.outcome else y[rows]
         if settings.validation == "site":
             local = splits.site_folds(self.table[SITE].fillna("n/a").to_numpy()[rows], self.people[rows])
             self._check_site_folds(y[rows], local)
         elif settings.validation == "monte-carlo":
-            local = splits.monte_carlo_split(y[rows], self.people[rows], 1 / settings.folds, seed)
+            local = splits.monte_carlo_split(strata, self.people[rows], 1 / settings.folds, seed)
         else:
-            local = splits.stratified_folds(y[rows], self.people[rows], settings.folds, seed)
+            local = splits.stratified_folds(strata, self.people[rows], settings.folds, seed)
         return [(rows[train], rows[test]) for train, test in local]
 
     @cached_property
@@ -57,6 +58,10 @@ class TaskRows:
 
     def _check_site_folds(self, y: np.ndarray, folds: list[splits.Split]) -> None:
         for train, test in folds:
+            if self.target.outcome:
+                if len(set(self.people[self.training[train]])) < 4:
+                    raise InputError(f"{self.task}: --validation site needs four people or more outside each site")
+                continue
             sizes = np.bincount(y[train], minlength=len(self.classes))
             if sizes.min() < 2:
                 raise InputError(
@@ -84,13 +89,23 @@ class TaskData(TaskRows):
         return feature_table(self.experiment, self.members, self.columns)
 
     def estimator(self) -> BaseEstimator:
+        if self.target.outcome and self.parts:
+            return Blend({part.experiment.name: part.estimator() for part in self.parts}, "each")
+        if self.target.outcome:
+            return self.method.regressor(self.experiment, self.settings)
         if self.parts:
             return ImagesAndColumns(*(part.estimator() for part in self.parts))
         return self.method.estimator(self.experiment, self.settings)
 
     def explain(self, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
         """Images with columns hold the very model of the images alone, which is explained there."""
-        return [] if self.parts else self.method.explain(self.experiment, fitted, training, stem)
+        if self.parts:
+            return []
+        if self.target.outcome:
+            thirds = np.argsort(np.argsort(training.y, kind="stable")) * 3 // len(training.y)
+            banded = replace(training, y=thirds, classes=[f"{band} {self.task}" for band in ("low", "middle", "high")])
+            return self.method.explain_outcome(self.experiment, fitted, banded, stem)
+        return self.method.explain(self.experiment, fitted, training, stem)
 
     def _feature_mark(self, file: str) -> str:
         """In the store a file's name tells its content."""
@@ -107,4 +122,5 @@ class TaskData(TaskRows):
             [(m.participant_id, m.session_id, m.diagnosis, m.external) for m in self.members],
             (self.columns.to_dict("list"), features),
             [part.fingerprint for part in self.parts],
+            *[self.y.tolist()] * bool(self.target.outcome),
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import available, person_column
+from nipype_adsig.dataset.giveaways import giveaways
 from nipype_adsig.errors import InputError
 from nipype_adsig.methods.base import Experiment, named_covariates
 from nipype_adsig.settings import Settings
@@ -39,6 +40,8 @@ def resolve_covariates(
         return [], []
     if reason := _why_not_age(cells, np.array(external or [False] * len(cells), dtype=bool)):
         return [], [f"The images are not corrected for age: {reason}."]
+    if settings.outcome and giveaways(cells, ["age"], settings):
+        return [], ["The images are not corrected for age, which is what the study predicts."]
     missing = person_column(cells, "age", "--covariates").isna().sum()
     without = f" {missing} of the {len(cells)} visits have no age, and are taken to be of the mean age." * bool(missing)
     return ["age"], [f"The images are corrected for age; --covariates none turns that off.{without}"]

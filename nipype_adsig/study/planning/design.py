@@ -7,8 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.core.maps import OWN_MAPS, further_maps
-from nipype_adsig.core.target import TASKS, Target
+from nipype_adsig.core.target import CONVERSION_TASK, TASKS, Target
 from nipype_adsig.dataset.columns import available
+from nipype_adsig.dataset.diagnoses import own_names
+from nipype_adsig.dataset.giveaways import giveaways
+from nipype_adsig.dataset.labels import Labelled
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.methods.base import Experiment, Method
@@ -17,6 +20,7 @@ from nipype_adsig.settings import Settings, maps_of
 from nipype_adsig.study.planning.covariates import resolve_covariates
 
 DEFAULT_METHODS = ["sift-bow", "ensemble"]
+FEWEST_FOR_OUTCOME = 8
 _FALLBACK_MAPS = (("FA", "MD", "RD"), ("T1w",), ("SUVR",))
 
 
@@ -88,17 +92,22 @@ def design_experiments(
     served = [maps for maps in maps_by_visit if needed <= set(maps)]
     if served and all("T1w" in maps for maps in served) and not settings.roi_image:
         experiments += own.setdefault("volume", load_method("volume")).experiments([], settings)
-    if columns := available(cells, ["age", "sex"]):
+    columns = available(cells, ["age", "sex"])
+    if columns := [name for name in columns if not (settings.outcome and giveaways(cells, [name], settings))]:
         own.setdefault("demographics", load_method("demographics", {"columns": columns}))
     if "demographics" in own:
         experiments += own["demographics"].experiments([], settings)
     elif "demographics" in settings.method:
         raise InputError("--method demographics needs an age or sex column, and the tables have neither")
+    if settings.outcome:
+        experiments += own.setdefault("mean", load_method("mean")).experiments([], settings)
     experiments = list({experiment.name: experiment for experiment in experiments}.values())
     used = {name: own[name] for name in dict.fromkeys(experiment.method for experiment in experiments)}
     covariates, notes = resolve_covariates(settings, experiments, cells, external)
     settings = settings.model_copy(update={"covariates": covariates})
     notes += [note for method in used.values() if (note := method.prepare(settings))]
+    for experiment in [e for e in experiments if settings.outcome and not (e.voters or e.image_only)]:
+        used[experiment.method].regressor(experiment, settings)  # It refuses if it has none.
     spelt = {name: m.model_dump(mode="json", by_alias=True, exclude_none=True) for name, m in used.items()}
     update = {"method": specs or ["demographics"], "method_settings": spelt}
     return settings.model_copy(update=update), experiments, notes
@@ -114,14 +123,47 @@ def _shortfall(task: str, counts: Mapping[str, int], settings: Settings, validat
     # Tuning needs two training people of each class, whichever people are held out.
     in_folds = settings.validation != "site" and settings.folds > 2
     needed = 2 if not validated else settings.folds if in_folds else 4
-    for name, pool in Target(task).pools.items():
-        size = sum(counts.get(diagnosis, 0) for diagnosis in pool)
+    for name in Target(task).classes:
+        size = sum(count for diagnosis, count in counts.items() if Target(name).takes(diagnosis))
         if size < needed:
             remedy = f"; use --folds {size}" if size >= 3 and in_folds else ""
+            remedy += "; another --horizon-months may give more" * bool(settings.conversion)
             need = f"{settings.folds} folds need" if settings.validation != "site" else "validation needs"
             need = need if validated else "training needs"
             return f"{task}: class {name} has {size} people, and {need} at least {needed}{remedy}"
     return None
+
+
+def refuse_nobody(diagnosed: Sequence[Visit], labelled: Labelled) -> None:
+    if not diagnosed and labelled.left_out:
+        reason = next(iter(labelled.left_out.values()))[1]
+        raise InputError(f"{labelled.source}: everybody is left out, such as for this reason: {reason}")
+
+
+def _refuse_absent_classes(tasks: Sequence[str], counts: Mapping[str, int]) -> None:
+    """A misspelt name would leave its people out, and in a pool nothing else would show it."""
+    present = {diagnosis.casefold() for diagnosis in counts}
+    for target in map(Target, tasks):
+        parts = [part for name, own in target.pools.items() if name.casefold() not in present for part in own]
+        if absent := [name for name in own_names(parts).values() if name.casefold() not in present]:
+            raise InputError(
+                f"--task {target.name}: nobody has {absent[0]!r}; the usable people are: {_listed(counts)}"
+            )
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n} {diagnosis}" for diagnosis, n in counts.items()) or "nobody"
+
+
+def _check_outcome(visits: Sequence[Visit], settings: Settings, validated: bool) -> None:
+    people = len({visit.participant_id for visit in visits})
+    in_folds = validated and settings.validation != "site"
+    needed = max(2 * settings.folds * in_folds, FEWEST_FOR_OUTCOME)
+    if people < needed:
+        remedy = f"; use --folds {people // 2}" if people >= FEWEST_FOR_OUTCOME else ""
+        raise InputError(f"{people} people have a value of {settings.outcome}, and the study needs {needed}{remedy}")
+    if len({visit.outcome for visit in visits}) == 1:
+        raise InputError(f"{settings.outcome} is {visits[0].outcome:g} for everybody, so there is nothing to predict")
 
 
 def design_tasks(
@@ -131,13 +173,18 @@ def design_tasks(
     counts = people_by_diagnosis([visit for visit in visits if not visit.external])
     if (settings.test_column or settings.test_dataset) and not any(visit.external for visit in visits):
         raise InputError("nobody in the external test set has both a diagnosis and the data that the study needs")
+    if settings.outcome:
+        _check_outcome([visit for visit in visits if not visit.external], settings, validated)
+        return [settings.outcome], []
+    if not settings.conversion:
+        _refuse_absent_classes(settings.task, Counter(visit.diagnosis or "" for visit in visits))
+    asked = [CONVERSION_TASK] if settings.conversion else settings.task
     possible = [t for t in among if all(counts[d] for d in Target(t).diagnoses)]
-    shortfalls = {task: _shortfall(task, counts, settings, validated) for task in settings.task or possible}
+    shortfalls = {task: _shortfall(task, counts, settings, validated) for task in asked or possible}
     problems = [problem for problem in shortfalls.values() if problem]
     tasks = [task for task, problem in shortfalls.items() if not problem]
-    if problems and (settings.task or not tasks):
+    if problems and (asked or not tasks):
         raise InputError(problems[0])
     if not tasks:
-        found = ", ".join(f"{n} {diagnosis}" for diagnosis, n in counts.items()) or "nobody"
-        raise InputError(f"a study needs at least two diagnoses, and the usable people are: {found}")
+        raise InputError(f"a study needs at least two diagnoses, and the usable people are: {_listed(counts)}")
     return tasks, [f"Skipped {problem}." for problem in problems]

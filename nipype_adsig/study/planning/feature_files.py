@@ -1,5 +1,6 @@
 """A cohort of feature files that a lab's own pipeline made. From here on it is studied as any other."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.core.maps import modality_of
-from nipype_adsig.dataset.diagnoses import EXCLUDE, map_diagnoses
+from nipype_adsig.dataset.diagnoses import EXCLUDE
+from nipype_adsig.dataset.giveaways import same_column
 from nipype_adsig.dataset.labels import Labelled, read_labels, read_visits
+from nipype_adsig.dataset.outcomes import give_outcomes
+from nipype_adsig.dataset.question import check_question, classes_of
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.descriptors.scan import ScanImages
@@ -19,6 +23,7 @@ from nipype_adsig.study.cohort import assemble_cohort
 from nipype_adsig.study.features import ORIGIN, RECIPE, Recipe, read_about, read_arrays
 from nipype_adsig.study.plan import settle_tasks
 from nipype_adsig.study.planning.covariates import resolve_covariates
+from nipype_adsig.study.planning.design import refuse_nobody
 from nipype_adsig.study.records import Candidate, Cohort, Extraction, Plan, ScanStatus
 from nipype_adsig.study.words import SHAPED_VOCABULARY, array_digest
 
@@ -49,7 +54,7 @@ def _status(file: str, number: int, person: str, session: str, extractions: Sequ
 
 @dataclass
 class FeatureFiles:
-    """A file a scan, with its person and perhaps its session and diagnosis. ``settings.labels`` tells the rest."""
+    """A file a scan, with its person and perhaps its session, diagnosis or outcome; or ``settings.labels`` tells."""
 
     files: Sequence[str]
     people: Sequence[str]
@@ -57,9 +62,11 @@ class FeatureFiles:
     diagnoses: Sequence[str]
     settings: Settings
     folder: Path
+    outcomes: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        for name, given in (("ids", self.people), ("sessions", self.sessions), ("diagnoses", self.diagnoses)):
+        lists = {"ids": self.people, "sessions": self.sessions, "diagnoses": self.diagnoses, "outcomes": self.outcomes}
+        for name, given in lists.items():
             if (given or name == "ids") and len(given) != len(self.files):
                 raise InputError(f"{len(self.files)} feature files and {len(given)} {name} must pair up")
         self.recipe, *others = (Recipe(**read_about(file, RECIPE)) for file in self.files)
@@ -95,11 +102,17 @@ class FeatureFiles:
 
     def _labelled(self, diagnosed: bool) -> Labelled:
         scans, settings = [status.scan for status in self.statuses], self.settings
-        if not diagnosed or self.diagnoses:
-            mapping = map_diagnoses(self.diagnoses, settings.label_map, "diagnoses")
+        if diagnosed:
+            check_question(settings)
+        if self.diagnoses and settings.conversion:
+            raise InputError("conversion takes the diagnoses of all the visits from table_file, not from diagnoses")
+        if self.outcomes and not settings.outcome:
+            raise InputError("give outcome, the name of the outcome_values")
+        if not diagnosed or self.diagnoses or self.outcomes:
+            mapping = classes_of(self.diagnoses, settings, "diagnoses") if self.diagnoses else {}
             return Labelled(read_visits(self.folder, scans, settings), column="diagnosis", mapping=mapping)
         if not settings.labels:
-            raise InputError("give diagnoses, or a table_file that holds them")
+            raise InputError("give diagnoses or outcome_values, or a table_file that holds them")
         return read_labels(self.folder, scans, settings, settings.labels)
 
     def list_candidates(self, diagnosed: bool) -> Labelled:
@@ -107,11 +120,18 @@ class FeatureFiles:
         labelled = self._labelled(diagnosed)
         visits = {(visit.participant_id, visit.session_id): visit for visit in labelled.visits}
         modalities = {modality_of(name) for name in self.recipe.experiment.maps} or {"features"}
+        listed = []
         for number, scan in enumerate(status.scan for status in self.statuses):
             fields = dict(visits[scan.participant_id, scan.session_id])
             fields |= {"diagnosis": labelled.mapping[self.diagnoses[number]]} if self.diagnoses else {}
-            if not diagnosed or fields["diagnosis"] not in (None, EXCLUDE):
-                self.plan.candidates.append(Candidate(**fields, scans={name: [scan.key] for name in modalities}))
+            listed.append(Candidate(**fields, scans={name: [scan.key] for name in modalities}))
+        if outcome := diagnosed and self.settings.outcome:
+            for candidate, value in zip(listed, self.outcomes, strict=False):
+                others = {name: cell for name, cell in candidate.cells.items() if not same_column(name, outcome)}
+                candidate.cells = others | ({outcome: repr(float(value))} if math.isfinite(value) else {})
+            give_outcomes(listed, outcome)
+        self.plan.candidates += [c for c in listed if not diagnosed or c.diagnosis not in (None, EXCLUDE)]
+        refuse_nobody(self.plan.candidates, labelled)
         return labelled
 
     def _shared_regions(self) -> Path | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from nipype_adsig.core.target import model_stem
 from nipype_adsig.dataset.derivatives import check_outside
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.written import CHANGE_FILE, DEVIATIONS_FILE, MEASURES_FILE, STUDY_FILE, STUDY_TABLES
@@ -45,5 +46,9 @@ def check_results_fit(plan: Plan) -> None:
     out.top_ledger(plan.settings.overwrite).refuse_foreign(top)
     if plan.experiments:
         names = [STUDY_FILE, DEVIATIONS_FILE, *(f"{name}.tsv" for name in STUDY_TABLES)]
-        names += [f"models/{experiment.name}_{task}.adsig" for experiment in plan.experiments for task in plan.tasks]
+        names += [
+            f"models/{model_stem(experiment.name, task)}.adsig"
+            for experiment in plan.experiments
+            for task in plan.tasks
+        ]
         out.study_ledger(plan.settings.overwrite).refuse_foreign(out.group / name for name in names)

@@ -13,6 +13,7 @@ from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
 from nipype_adsig.dataset.copies import copied_people
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.feature_table import label_rows, read_rows, refuse_scan_ids
+from nipype_adsig.dataset.giveaways import giveaways, same_column
 from nipype_adsig.dataset.row_names import names_rows, numbers_rows
 from nipype_adsig.dataset.sources import ID_COLUMNS, SESSION_COLUMNS, Source
 from nipype_adsig.dataset.tables import matching_columns, named_column
@@ -21,7 +22,7 @@ from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.change import CHANGE_NOTES
 from nipype_adsig.study.plan import finish_plan
-from nipype_adsig.study.planning.design import design_experiments
+from nipype_adsig.study.planning.design import design_experiments, refuse_nobody
 from nipype_adsig.study.planning.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.provenance import STUDY_FILE
 from nipype_adsig.study.records import Candidate, Exclusion, Plan
@@ -47,6 +48,7 @@ def _measured_columns(
     others = [*filter(None, roles), *USUAL_NAMES["site"], *ID_COLUMNS, *SESSION_COLUMNS, "synthetic", *CHANGE_NOTES]
     times = (source.session_column, source.date_column, source.day_column)
     spoken_for = {label, *times, *matching_columns(source.table, others)}
+    spoken_for |= {name for name in source.table if settings.outcome and same_column(name, settings.outcome)}
     people, demographics = [visit.participant_id for visit in visits], matching_columns(source.table, _DEMOGRAPHICS)
     measured, skipped = list[str](), list[str]()
     for name, cells in zip(source.table.columns, source.table.to_numpy().T.tolist(), strict=True):
@@ -73,7 +75,11 @@ def _feature_columns(
         return [name for name in named if name not in dropped], []
     dropped |= set(matching_columns(names, settings.covariates))
     note = f"Not used, as they name or number rows and measure nothing: {listed(skipped)}."
-    return [name for name in measured if name in cells and name not in dropped], [note] * bool(skipped)
+    left = [name for name in measured if name in cells and name not in dropped]
+    telling = giveaways(cells, left, settings)
+    why = f"restate {settings.outcome}" if settings.outcome else "may tell what came after baseline"
+    notes = [note] * bool(skipped) + [f"Not used, as they {why}: {listed(telling)}."] * bool(telling)
+    return [name for name in left if name not in telling], notes
 
 
 def _refuse_copied_rows(source: str, visits: Sequence[Visit], choices: Sequence[Sequence[str]]) -> None:
@@ -141,6 +147,7 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
     refuse_overlap(visits)
     _forget_unreadable(visits, source.table, settings)
     _choose_rows(plan, labelled.visits)
+    refuse_nobody(plan.candidates, labelled)
     if not plan.candidates:
         raise InputError(f"{file}, column {labelled.column!r}: no row has a diagnosis")
     cells = pd.DataFrame([candidate.cells for candidate in plan.candidates], dtype=object)
@@ -150,7 +157,8 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
         raise InputError(f"{file} has no column left to serve as a feature")
     diagnosed = [visit for visit in visits if visit.diagnosis not in (None, EXCLUDE)]
     _refuse_copied_rows(source.name, diagnosed, [measured, columns])
-    spelt = {"columns": columns, "method": settings.method or DEFAULT_METHODS, "sessions": _sessions(plan, diagnosed)}
+    methods = settings.method or (["clinical"] if settings.outcome else DEFAULT_METHODS)
+    spelt = {"columns": columns, "method": methods, "sessions": _sessions(plan, diagnosed)}
     chosen = plan.settings.model_copy(update=spelt)
     plan.synthetic = "synthetic" in cells and bool((cells["synthetic"].str.casefold() == "true").any())
     plan.settings, plan.experiments, designed = design_experiments(chosen, [], cells)
