@@ -7,13 +7,13 @@ from harness import DATA, diffusion_files, finish, run_workflow, timed, verdict
 # isort: split
 from peers import dipy_then_syn
 
-from nipype_adsig.imaging.atlas import filled_template, temporal_atlas
 from nipype_adsig.workflows.dwi import init_dwi_wf
 
-print(f"reading the template and atlas, for both sides: {timed(temporal_atlas)[1] + timed(filled_template)[1]:.1f} s")
-for scan in sorted(DATA.glob("diffusion*/sub-*/**/*_dwi.nii.gz")):
-    if sys.argv[1:] and not any(part in scan.name for part in sys.argv[1:]):
-        continue
+scans = sorted(DATA.glob("diffusion*/sub-*/**/*_dwi.nii.gz"))
+scans = [scan for scan in scans if any(part in scan.name for part in sys.argv[1:] or [""])]
+# A process loads its libraries, the template and the atlas once, and the peers use those too.
+print(f"the first scan with start-up: {timed(run_workflow, init_dwi_wf(), **diffusion_files(scans[0]))[1]:.1f} s")
+for scan in scans:
     files = diffusion_files(scan)
     outputs, ours = timed(run_workflow, init_dwi_wf(), **files)
     theirs = timed(dipy_then_syn, **files, mask_file=outputs.mask_file)[1]
