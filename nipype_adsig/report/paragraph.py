@@ -59,6 +59,7 @@ def _preprocessing(cohort: Cohort) -> Iterator[str]:
     settings, scans = cohort.settings, [status.scan for status in cohort.statuses if status.state == "ok"]
     if any("dwi" in scan.files and not scan.done for scan in scans):
         steps = ["filtered for noise"] * settings.denoise
+        steps += ["repaired where slices had dropped out"] * settings.repair_slices
         steps += ["corrected for motion and eddy currents with rotated b-vectors"] * settings.correct_motion
         fit = "weighted" if settings.tensor_fit == "WLS" else "ordinary"
         yield (

@@ -22,6 +22,7 @@ MEASURES = {
     "cnr": "contrast to noise",
     "ripple": "motion ripple",
     "ghosting": "ghosting",
+    "ghost_ratio": "ghosting",
     "residual_bias": "residual shading",
     "motion_mean_mm": "mean motion",
     "motion_max_mm": "largest motion",
