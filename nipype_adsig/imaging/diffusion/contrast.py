@@ -36,5 +36,6 @@ def _own_window(md: np.ndarray, inside: np.ndarray) -> tuple[float, float]:
     """The MD of tissue, and of CSF, whose signal at high b is the noise floor's."""
     inner = ndimage.binary_erosion(inside, iterations=2)
     low, high = np.percentile(md[inner if inner.any() else inside], [35, 99.5])
-    tissue = min(1.05 * low, TISSUE_MD)
+    # Scans near b=1000 all keep the one window.
+    tissue = 1.05 * low if 1.05 * low < 0.98 * TISSUE_MD else TISSUE_MD
     return tissue, float(np.clip(0.9 * high, 1.9 * tissue, CSF_MD))
