@@ -75,7 +75,7 @@ def python_api() -> Iterator[str]:
     yield "\n## Python\n\nEach docstring gives the parameters; [From Python](python.md) shows them in use.\n"
     yield "| Name | |\n|---|---|"
     calls = (Study, Study.from_table, Study.check, Study.preprocess, Study.run, Study.workflow, Results.read)
-    for call in (*calls, load_model, TrainedModel.predict):
+    for call in (*calls, load_model, TrainedModel.describe, TrainedModel.predict):
         parameters = [p.replace(annotation=p.empty) for p in inspect.signature(call).parameters.values()]
         shown = ", ".join(str(parameter) for parameter in parameters if parameter.name != "self")
         yield f"| `{call.__qualname__}({shown})` | {summary(call)} |"

@@ -204,6 +204,7 @@ def options_in(*groups: str) -> set[str]:
 
 # What is left to choose when a model is applied: the people, how their tables are read, and how the jobs run.
 PREDICT_OPTIONS = options_in(EXECUTION) | {"participant_label", "bids_filter_file", "exclude", "derivatives"}
+PREDICT_OPTIONS |= {"label_column", "label_map", "date_window"}
 PREDICT_OPTIONS |= {"labels", "id_column", "session_column", "date_column", "date_order", "missing"}
 
 

@@ -1,6 +1,7 @@
 """A saved model, as Python and the command line apply it."""
 
 import tempfile
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from nipype_adsig.dataset.written import DEVIATIONS_FILE
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath
 from nipype_adsig.learning.norms import FEWEST_CONTROLS
+from nipype_adsig.report.card import Card, describe_model
 from nipype_adsig.settings import PREDICT_OPTIONS, load_settings
 from nipype_adsig.study import models
 from nipype_adsig.study.norms import Reference
@@ -34,11 +36,19 @@ class TrainedModel:
     """
 
     def __init__(self, file: Path) -> None:
-        model = models.load_model(file)
+        model = self._model = models.load_model(file)
         self.file, self.task, self.estimator, self.about = file, model.about.task, model.estimator, model.about
 
     def __repr__(self) -> str:
         return f"<Model {self.about.experiment.name} for {self.task}, from {self.file}>"
+
+    def describe(self) -> str:
+        """The model's question, training people, scores and limits, as ``adsig describe`` prints them."""
+        parts = describe_model(self._model, Card.of_model(self.file))
+        return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in parts.items())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.describe())}</pre>"
 
     def predict(
         self, data: StrPath | pd.DataFrame, out_dir: StrPath | None = None, progress: bool = True, **options: Any

@@ -15,11 +15,11 @@ from nipype_adsig import Results, Study, load_model
 from nipype_adsig.allocation import allotted_cpus
 from nipype_adsig.api.results import read_result
 from nipype_adsig.errors import InputError
-from nipype_adsig.report.messages import exclusion_lines, prediction_lines
+from nipype_adsig.report.messages import exclusion_lines, own_score_lines, prediction_lines
 from nipype_adsig.settings import load_settings
 
-DEMO_PARTICIPANTS = 30
-DEMO_STUDY = {"folds": 5, "repeats": 1, "inner_folds": 3}
+DEMO_PARTICIPANTS, DEMO_EFFECT = 24, 1.5
+DEMO_STUDY = {"method": "sift-bow:FA+MD", "fusion": "feature", "folds": 5, "repeats": 2, "inner_folds": 3}
 
 
 @contextmanager
@@ -64,7 +64,13 @@ def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
     if (predictions := load_model(model).predict(bids_dir, out_dir, **options)) is not None:
         left_out = out_dir.absolute() / "exclusions.tsv"
         print(*exclusion_lines(read_result(left_out), left_out), *prediction_lines(predictions), sep="\n")
+        if "truth" in predictions and (scores := left_out.with_name("metrics.tsv")).exists():
+            print(*own_score_lines(read_result(scores)), sep="\n")
         print(f"Predictions: {left_out.with_name('predictions.tsv')}")
+
+
+def describe(model: Path) -> None:
+    print(load_model(model).describe())
 
 
 def import_slices(table: Path, bids_dir: Path, **options: Any) -> None:
@@ -85,5 +91,6 @@ def simulate(dir: Path, participants: int, nprocs: str | None = None, **options:
 
 
 def demo(dir: Path, **options: Any) -> None:
-    simulate(dir / "phantoms", DEMO_PARTICIPANTS, options.get("nprocs"))
+    simulate(dir / "phantoms", DEMO_PARTICIPANTS, options.get("nprocs"), effect=DEMO_EFFECT, demo=True)
     run(dir / "phantoms", dir / "results", "group", **DEMO_STUDY | options)
+    print(f"Three scans were spoiled on purpose. Look at them in {dir.absolute() / 'results' / 'review.html'}")

@@ -84,6 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
         "predict", "apply a trained model to new people", "MODEL BIDS_DIR OUT_DIR", model, dataset, output
     )
     _add_options(predict, PREDICT_OPTIONS)
+    command("describe", "say what a model answers, who it was trained on, and how well it does", "MODEL", model)
 
     listing, new = ("table", "a row a picture: person, file and diagnosis"), ("bids_dir", "a new folder")
     slices = command("import-slices", "make a dataset of coronal PNG or JPEG slices", "TABLE BIDS_DIR", listing, new)

@@ -12,7 +12,7 @@ from nipype_adsig.dataset.columns import available, person_column
 from nipype_adsig.dataset.conversion import Clock, Histories, refuse_fixed_diagnoses
 from nipype_adsig.dataset.diagnoses import find_label_column, is_entry_column
 from nipype_adsig.dataset.ids import person_key
-from nipype_adsig.dataset.labels import Labelled, may_lack_diagnoses
+from nipype_adsig.dataset.labels import Labelled, NoLabelsError, may_lack_diagnoses
 from nipype_adsig.dataset.outcomes import give_outcomes
 from nipype_adsig.dataset.question import check_question, classes_of
 from nipype_adsig.dataset.sources import PERSON_COLUMNS, Source, read_source
@@ -94,7 +94,7 @@ def _diagnosed(source: Source, visits: Sequence[Visit], settings: Settings) -> L
     else:
         column = find_label_column(source.table, source.name)
     if column is None:
-        raise InputError(f"{source.name} has no diagnosis column: name it with --label-column")
+        raise NoLabelsError(f"{source.name} has no diagnosis column: name it with --label-column")
     if settings.conversion:
         refuse_fixed_diagnoses(source, column)
     where, at_entry = source.where(column), is_entry_column(column)

@@ -102,6 +102,7 @@ class CrossValidate(Interface):
 
 class TrainClassifierOutputSpec(TraitedSpec):
     classifier_file = File(exists=True, desc="the model, for Classify, load_model or adsig predict")
+    people_file = File(exists=True, desc="hashes by which its training people are recognised, if it lies beside it")
 
 
 class TrainClassifier(Interface):
@@ -116,13 +117,15 @@ class TrainClassifier(Interface):
     output_spec = TrainClassifierOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.report.card import complete_model, training_card
         from nipype_adsig.study.evaluation.task_data import TaskData
         from nipype_adsig.study.models import train_model
 
         features = _feature_files(self.inputs, folder)
         cohort = features.cohort(validated=False)
-        model = train_model(TaskData(cohort, cohort.tasks[0], cohort.experiments[0]))
-        return {"classifier_file": model.save(folder / "classifier.adsig")}
+        data, file = TaskData(cohort, cohort.tasks[0], cohort.experiments[0]), folder / "classifier.adsig"
+        saved = train_model(data).save(file)
+        return {"classifier_file": saved, "people_file": complete_model(file, data, training_card(data))}
 
 
 class ClassifyInputSpec(_FeaturesInputSpec):

@@ -40,6 +40,7 @@ class MineRules(Interface):
     output_spec = MineRulesOutputSpec
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.report.card import complete_model, training_card
         from nipype_adsig.study.cohort import assemble_cohort
         from nipype_adsig.study.evaluation.task_data import TaskData
         from nipype_adsig.study.models import model_name, store_model
@@ -52,7 +53,8 @@ class MineRules(Interface):
         )
         cohort = assemble_cohort(plan_table(Path(given["table_file"]), folder, settings), [])
         file = folder / model_name("rules", cohort.tasks[0])
-        store_model(TaskData(cohort, cohort.tasks[0], cohort.experiment("rules")), file)
+        store_model(data := TaskData(cohort, cohort.tasks[0], cohort.experiment("rules")), file)
+        complete_model(file, data, training_card(data))
         return {"rules_file": str(next(folder.glob("*_rules.tsv"))), "model_file": str(file)}
 
 

@@ -97,7 +97,8 @@ class Method(Options):
     version: ClassVar[int] = 1
     # Empty where the method reads no image.
     paper_maps: ClassVar[tuple[str, ...]] = ("T1w",)
-    default_classifier: ClassVar[str] = "rbf-svm"
+    # Not an RBF SVM, whose saved model would hold the training people's features.
+    default_classifier: ClassVar[str] = "linear-svm"
     baseline: ClassVar[bool] = False
     # Whether an image method also runs on a table, where it is given no maps.
     takes_tables: ClassVar[bool] = False

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.core.target import in_order
+from nipype_adsig.report.card import score_words
 from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
 from nipype_adsig.study.checking import Findings
 from nipype_adsig.study.planning.design import people_by_diagnosis
@@ -77,6 +78,15 @@ def table_lines(table: pd.DataFrame) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def own_score_lines(scores: pd.DataFrame) -> Iterator[str]:
+    for row in scores.to_dict("records"):
+        yield f"On the {row['n']} new people whose truth is known: {score_words(row)}"
+        reasons = {"n_in_training": "in the training data", "n_unanswered": "without an answer"}
+        yield from (
+            f"{row[name]} more are left out of this score, {why}." for name, why in reasons.items() if row[name]
+        )
+
+
 def prediction_lines(table: pd.DataFrame) -> Iterator[str]:
     counts = ", ".join(f"{n} {name}" for name, n in table["predicted"].value_counts().items())
     answer = "class" if any(column.startswith("p_") for column in table) else "value"
@@ -87,7 +97,11 @@ def prediction_lines(table: pd.DataFrame) -> Iterator[str]:
     yield from (f"No {answer} for {row.participant_id}: {row.flags}" for row in withheld.head(5).itertuples())
     if len(withheld):
         yield f"{len(withheld)} of {len(table)} get no {answer}; the column flags says why."
-    yield f"{table['in_training'].sum()} were in the training data; {table['unlike_training'].sum()} are unlike it."
+    if table["in_training"].isna().all():
+        yield "Who was in the training data is not known: the model's .people.json file is not beside it."
+        yield f"{table['unlike_training'].sum()} are unlike the training data."
+    else:
+        yield f"{table['in_training'].sum()} were in the training data; {table['unlike_training'].sum()} are unlike it."
     remarks = table["flags"].drop(withheld.index).dropna().astype(str).str.split("; ").explode()
     for remark, count in remarks[~remarks.str.endswith("as in training")].value_counts().head(5).items():
         yield f"For {count}: {remark}"

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from nipype_adsig.dataset.tables import write_table
 from nipype_adsig.dataset.written import DEVIATIONS_FILE
 from nipype_adsig.errors import InputError
+from nipype_adsig.report.card import Card, describe_model
 from nipype_adsig.report.centiles import standing
 from nipype_adsig.report.overview import top_files, write_overview
 from nipype_adsig.report.pages import render
@@ -15,6 +16,7 @@ from nipype_adsig.study.models import load_model
 from nipype_adsig.study.norms import Reference, new_deviations
 from nipype_adsig.study.prediction import PREDICTIONS_FILE, classify, model_mark, other_protocols, refuse_other_answers
 from nipype_adsig.study.records import Plan, ScanStatus
+from nipype_adsig.study.self_scoring import own_scores
 
 
 def _page_name(participant: str) -> str:
@@ -34,15 +36,19 @@ def publish_predictions(model_file: Path, plan: Plan, statuses: Sequence[ScanSta
     refuse_other_answers(plan, table)
     reference = Reference.of_model(model_file)
     deviations = reference and new_deviations(reference, plan, members, statuses, other_protocols(model, plan, members))
-    # No page or deviation may outlive its row in predictions.tsv.
+    # No page, score or deviation may outlive its row in predictions.tsv.
     stale = [*plan.derivatives.top_ledger().files("sub-*.html"), plan.out_dir / DEVIATIONS_FILE]
-    with top_files(plan, stale) as aside:
+    description = describe_model(model, Card.of_model(model_file))
+    with top_files(plan, [*stale, plan.out_dir / "metrics.tsv"]) as aside:
+        if len(scores := own_scores(about, table)):
+            write_table(aside / "metrics.tsv", scores)
         if deviations:
             write_table(aside / DEVIATIONS_FILE, deviations.table())
         for participant, rows in table.groupby("participant_id"):
             visits = [(row, members[index]) for index, row in rows.to_dict("index").items()]
             values = {"about": about, "classes": about.target.classes, "participant": participant, "visits": visits}
             values["standing"] = deviations and standing(deviations, rows.index.tolist())
+            values["description"] = description
             page = aside / _page_name(str(participant))
             render(page, "person.html", plan, synthetic=rows["synthetic"].any(), **values)
         write_table(aside / PREDICTIONS_FILE, table)

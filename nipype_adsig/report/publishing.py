@@ -10,6 +10,7 @@ from nipype_adsig.dataset.written import DEVIATIONS_FILE, STUDY_FILE
 from nipype_adsig.files import copy_file, file_digest
 from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.ownership import Ledger, files_under, scratch
+from nipype_adsig.report.card import write_cards
 from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.overview import (
     EXCLUSIONS_FILE,
@@ -93,6 +94,7 @@ def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], gr
     write_study_report(report, cohort, tables, _copy_models(cohort, models, group), group / "explanations")
     if tables.deviations:
         _write_norms(cohort, tables.deviations, group)
+    write_cards(cohort, results.metrics, tables.confounds, tables.quality, group / "models")
 
 
 def keep_previous(plan: Plan, files: Sequence[Path]) -> None:

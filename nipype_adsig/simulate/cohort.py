@@ -20,8 +20,9 @@ from nipype_adsig.simulate.anatomy import FOCUS_MNI, hippocampal_volume
 from nipype_adsig.simulate.course import MONTHS_BETWEEN_VISITS, Course, draw_course
 from nipype_adsig.simulate.dwi import render_dwi
 from nipype_adsig.simulate.dwi_session import ARTEFACTS, first_run, render_session
-from nipype_adsig.simulate.people import Person, draw_people
+from nipype_adsig.simulate.people import STAGES, Person, draw_people
 from nipype_adsig.simulate.pet import render_pet
+from nipype_adsig.simulate.spoiling import ACCIDENTS
 from nipype_adsig.simulate.t1w import render_t1w
 
 GENERATOR = "nipype_adsig.simulate"
@@ -60,6 +61,7 @@ def simulate_cohort(
     progress: Callable[[], object] | None = None,
     artefacts: Sequence[str] = (),
     visits: int = 1,
+    demo: bool = False,
 ) -> Path:
     """Write a synthetic cohort, or finish one that was begun with the same settings.
 
@@ -88,6 +90,8 @@ def simulate_cohort(
         ``reversed-b0``, ``reversed-epi`` and ``phase-difference`` adds distortion, and a scan to correct it by.
     visits
         How many times each person is scanned, a year apart. The hippocampus shrinks, and some with MCI convert.
+    demo
+        The demo's cohort: CN and AD alone, and an accident in the diffusion scan of each of the first three people.
 
     Returns
     -------
@@ -105,14 +109,15 @@ def simulate_cohort(
         "site_bias": float(site_bias),
     } | ({"artefacts": artefacts} if artefacts else {})
     settings |= {"visits": visits} if visits > 1 else {}
-    people = draw_people(participants, effect, sites, seed, site_bias)
+    settings |= {"demo": True} if demo else {}
+    people = draw_people(participants, effect, sites, seed, site_bias, ("CN", "AD") if demo else (*STAGES,))
     try:
         _claim(folder, _description("raw", "Synthetic phantom cohort", Settings=settings))
     except OSError as error:
         raise InputError(f"{folder} cannot hold a simulation: {error.strerror}") from error
 
     courses = [draw_course(person, effect) for person in people]
-    write_person = partial(_write_course, folder, modalities, artefacts, visits)
+    write_person = partial(_write_course, folder, modalities, artefacts, visits, demo)
     # The first person is made alone, and fills the caches that the threads then share.
     with threadpool_limits(1), ThreadPoolExecutor(nprocs) as pool:
         for batch in (courses[:1], courses[1:]):
@@ -199,12 +204,14 @@ def _visits(course: Course, count: int) -> list[Person]:
     return [course.at(MONTHS_BETWEEN_VISITS * visit) for visit in range(count)] if count > 1 else [course.person]
 
 
-def _write_course(folder: Path, modalities: list[str], artefacts: list[str], visits: int, course: Course) -> None:
+def _write_course(
+    folder: Path, modalities: list[str], artefacts: list[str], visits: int, demo: bool, course: Course
+) -> None:
     for person in _visits(course, visits):
-        _write_visit(folder, modalities, artefacts, person)
+        _write_visit(folder, modalities, artefacts, demo, person)
 
 
-def _write_visit(folder: Path, modalities: list[str], artefacts: list[str], person: Person) -> None:
+def _write_visit(folder: Path, modalities: list[str], artefacts: list[str], demo: bool, person: Person) -> None:
     place = Path(person.participant_id, person.session_id)
     name = "_".join(place.parts)
     if artefacts:
@@ -215,6 +222,8 @@ def _write_visit(folder: Path, modalities: list[str], artefacts: list[str], pers
         if stem.with_suffix(".nii.gz").exists():
             continue
         scan = render(person)
+        if demo and suffix == "dwi" and person.number <= len(ACCIDENTS):
+            scan = ACCIDENTS[person.number - 1](scan)
         save_image(scan.regions, folder / TRUTH_FOLDER / place / datatype / f"{name}{entities}_desc-roi_dseg.nii.gz")
         write_json(stem.with_suffix(".json"), scan.sidecar)
         for extension, text in scan.tables.items():

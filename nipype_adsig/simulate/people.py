@@ -1,6 +1,7 @@
 """Who is in a phantom cohort: diagnosis, demographics, site and the severity of the planted change."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,9 +49,11 @@ def _stream(seed: int, number: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([seed, number, zlib.crc32(purpose.encode())])
 
 
-def draw_people(participants: int, effect: float, sites: int, seed: int, site_bias: float) -> list[Person]:
+def draw_people(
+    participants: int, effect: float, sites: int, seed: int, site_bias: float, classes: Sequence[str] = (*STAGES,)
+) -> list[Person]:
     """Equal shares of the classes, in a random order."""
-    diagnoses = _stream(seed, 0, "diagnosis").permutation(np.resize(list(STAGES), participants))
+    diagnoses = _stream(seed, 0, "diagnosis").permutation(np.resize(list(classes), participants))
     return [
         draw_person(number, str(diagnosis), effect, sites, seed, site_bias)
         for number, diagnosis in enumerate(diagnoses, start=1)

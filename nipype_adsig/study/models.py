@@ -1,7 +1,5 @@
 """Refitting an experiment on all its training people, and saving what is needed to apply it."""
 
-import hashlib
-import hmac
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,13 +13,12 @@ from pydantic import BaseModel, ValidationError
 from nipype_adsig import __version__
 from nipype_adsig.core.maps import modality_of
 from nipype_adsig.core.target import Target, model_stem
-from nipype_adsig.dataset.ids import person_key
 from nipype_adsig.dataset.region_names import table_of
 from nipype_adsig.dataset.tables import read_text
 from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
 from nipype_adsig.descriptors.scan import Box, ScanImages
 from nipype_adsig.errors import InputError, last_line
-from nipype_adsig.files import StrPath, digest, read_json, write_json
+from nipype_adsig.files import StrPath, read_json, write_json
 from nipype_adsig.imaging.images import load_labels
 from nipype_adsig.learning.evaluation import fit_fresh
 from nipype_adsig.learning.model_file import read_model, write_model
@@ -54,8 +51,9 @@ class About(BaseModel):
     method_version: int
     columns: dict[str, str]
     profile_ranges: dict[str, tuple[float, float]]
-    salt: str
-    trained_on: list[str]
+    # Format 1 holds what is now kept beside the model; see ``Trainees``.
+    salt: str = ""
+    trained_on: list[str] = []
     column_records: dict[str, ColumnRecord] = {}
     preprocessing: dict[str, list[str]] = {}
     batch_traits: list[str] = []
@@ -91,6 +89,7 @@ class Model:
     regions: nib.Nifti1Image | None = None
     assets: dict[str, np.ndarray] = field(default_factory=dict)
     layouts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    file: Path | None = None
 
     def save(self, path: StrPath) -> str:
         content = {"estimator": self.estimator, "assets": self.assets, "layouts": self.layouts}
@@ -107,7 +106,7 @@ def _migrated(about: dict[str, Any]) -> dict[str, Any]:
     recipe = Recipe(**about["recipe"] or {})
     known = {"experiment": recipe.experiment.model_dump(), "task": about["task"], "settings": {"roi": recipe.roi}}
     known |= {"method_settings": recipe.settings, "method_version": 1, "package_version": "0.1.0", "synthetic": False}
-    return known | {"class_sizes": {}, "columns": {}, "profile_ranges": {}, "salt": "", "trained_on": []}
+    return known | {"class_sizes": {}, "columns": {}, "profile_ranges": {}}
 
 
 def load_model(path: StrPath) -> Model:
@@ -117,18 +116,9 @@ def load_model(path: StrPath) -> Model:
     try:
         regions = nib.Nifti1Image(content["regions"], content["regions_affine"]) if "regions" in content else None
         carried = content.get("assets", {}), content.get("layouts", {})
-        return Model(About(**_migrated(about)), content["estimator"], regions, *carried)
+        return Model(About(**_migrated(about)), content["estimator"], regions, *carried, Path(path))
     except (KeyError, TypeError, ValidationError) as error:
         raise InputError(f"{path} is damaged: its description is incomplete") from error
-
-
-def marks(member: Member, salt: str) -> tuple[str, list[str]]:
-    """Salted hashes of a person's id, and of their scans' contents."""
-
-    def mark(text: str) -> str:
-        return hmac.new(salt.encode(), text.encode(), hashlib.sha256).hexdigest()[:24]
-
-    return mark(person_key(member.participant_id)), [mark(status.content) for status in member.statuses.values()]
 
 
 def member_profile(member: Member, experiment: Experiment) -> dict[str, float]:
@@ -174,8 +164,6 @@ def _question(data: TaskData) -> dict[str, Any]:
 def _about(data: TaskData) -> About:
     cohort, experiment = data.cohort, data.experiment
     members = [data.members[row] for row in data.training]
-    salt = digest([[status.content for status in member.statuses.values()] or member.cells for member in members])
-    hashes = {mark for person, scans in (marks(m, salt) for m in members) for mark in (person, *scans)}
     profiles = pd.DataFrame([member_profile(member, experiment) for member in members])
     kept = data.settings.model_dump(
         by_alias=True, include={"roi", "map_window", "covariates", "harmonize", "join_days"}
@@ -201,8 +189,6 @@ def _about(data: TaskData) -> About:
         method_version=data.method.version,
         columns={name: "number" if numeric(column) else "text" for name, column in data.columns.items()},
         profile_ranges={name: (column.min(), column.max()) for name, column in profiles.items()},
-        salt=salt,
-        trained_on=sorted(hashes),
         column_records={name: record_column(column) for name, column in checked.items()},
         preprocessing={name: sorted(column.dropna().unique()) for name, column in traits.items()},
         batch_traits=cohort.batch_traits if BATCH in data.columns else [],

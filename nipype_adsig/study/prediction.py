@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.dataset.columns import USUAL_NAMES, person_column, person_columns
-from nipype_adsig.dataset.feature_table import read_rows
+from nipype_adsig.dataset.feature_table import label_rows, read_rows
 from nipype_adsig.dataset.ids import person_key
-from nipype_adsig.dataset.labels import read_visits
+from nipype_adsig.dataset.labels import Labelled, read_labels, read_visits
 from nipype_adsig.dataset.tables import column_key, read_table
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.dataset.written import DEVIATIONS_FILE
@@ -24,13 +25,15 @@ from nipype_adsig.learning.evaluation import predict_rows
 from nipype_adsig.methods.registry import method_class
 from nipype_adsig.settings import UNRECORDED_PREPROCESSING, Settings
 from nipype_adsig.study import familiarity
-from nipype_adsig.study.models import About, Model, load_model, marks, member_profile, member_view, preprocessing_of
+from nipype_adsig.study.models import About, Model, load_model, member_profile, member_view, preprocessing_of
 from nipype_adsig.study.people import feature_table
 from nipype_adsig.study.plan import scans_to_run, start_plan, with_every_scan
 from nipype_adsig.study.planning.candidates import find_candidates
 from nipype_adsig.study.planning.table import start_table_plan
 from nipype_adsig.study.protocols import cohort_traits, keep_shared_runs, mark_batches, member_traits
 from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan
+from nipype_adsig.study.self_scoring import note_truth, truth_column
+from nipype_adsig.study.trainees import Trainees
 
 PREDICTIONS_FILE = "predictions.tsv"
 
@@ -98,6 +101,12 @@ def refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
             )
 
 
+def _labelled(plan: Plan, from_table: bool, settings: Settings) -> Labelled:
+    if from_table:
+        return label_rows(*read_rows(plan.source, settings), settings)
+    return read_labels(plan.source, plan.scans, settings, settings.labels)
+
+
 def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
     """Plan to apply a model, for ``init_prediction_wf``. The model dictates preprocessing and features.
 
@@ -143,6 +152,7 @@ def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, se
         raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
     plan.exclusions += left_out
     _model_columns(about, plan.candidates)
+    note_truth(about, plan, partial(_labelled, plan, from_table))
     _refuse_replacing(model_file, plan)
     plan.traits = cohort_traits(plan.scans, plan.settings, about.preprocessing.get("dwi resolution", []))
     keep_shared_runs(plan, about.preprocessing)
@@ -176,9 +186,10 @@ def _doubts(model: Model, plan: Plan, members: Sequence[Member], rows: pd.DataFr
     return doubts
 
 
-def _familiarity(about: About, member: Member) -> str:
-    person, scans = marks(member, about.salt)
-    return "same scan" if set(scans) & set(about.trained_on) else "same id" if person in about.trained_on else ""
+def _trainees(model: Model) -> Trainees | None:
+    if model.about.trained_on:
+        return Trainees(salt=model.about.salt, marks=model.about.trained_on)
+    return Trainees.beside(model.file) if model.file else None
 
 
 def _flags(member: Member) -> list[str]:
@@ -203,10 +214,14 @@ def classify(model: Model, plan: Plan, members: Sequence[Member]) -> pd.DataFram
     X = feature_table(about.experiment, members, rows[list(about.columns)])
     who = [(m.participant_id, m.session_id, about.experiment.name, about.task) for m in members]
     table = pd.DataFrame(who, columns=["participant_id", "session_id", "experiment", "task"])
-    seen, doubts = [_familiarity(about, m) for m in members], _doubts(model, plan, members, rows)
+    trainees, doubts = _trainees(model), _doubts(model, plan, members, rows)
+    seen = trainees.recognise(members) if trainees else [""] * len(members)
     answers = predict_rows(model.estimator, X, about.target.classes)
     table = table.join(answers[[not doubt.far for doubt in doubts]])
-    table["in_training"], table["unlike_training"] = np.array(seen) != "", [bool(d.far or d.odd) for d in doubts]
+    if len(truth := truth_column(about, members)):
+        table["truth"] = truth
+    table["in_training"] = np.array(seen) != "" if trainees else None
+    table["unlike_training"] = [bool(doubt.far or doubt.odd) for doubt in doubts]
     table["flags"] = [
         "; ".join([*doubt.far, *doubt.odd, *doubt.notes, *[f"{same} as in training"] * bool(same), *_flags(member)])
         for same, doubt, member in zip(seen, doubts, members, strict=True)

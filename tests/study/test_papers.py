@@ -82,20 +82,15 @@ def test_the_tau_papers_studies(tiny_dataset, tmp_path, adsig):
 
 
 def test_the_demo_goes_from_raw_phantoms_to_a_report_marked_synthetic(tmp_path, adsig, monkeypatch):
-    monkeypatch.setattr(commands, "DEMO_PARTICIPANTS", 9)
-    small = {
-        "folds": 3,
-        "repeats": 1,
-        "inner_folds": 2,
-        "task": "CN-vs-AD",
-        "fusion": "feature",
-        "correct_motion": False,
-    }
-    monkeypatch.setattr(commands, "DEMO_STUDY", small)
+    monkeypatch.setattr(commands, "DEMO_PARTICIPANTS", 8)
+    small = {"folds": 3, "repeats": 1, "inner_folds": 2, "max_unusable": 0.3, "correct_motion": False, "denoise": False}
+    monkeypatch.setattr(commands, "DEMO_STUDY", commands.DEMO_STUDY | small)
     status, said = adsig("demo", tmp_path, "--plugin", "Linear")
     assert status == 0, said
     assert "SYNTHETIC" in said
     assert "<strong>Synthetic.</strong>" in (tmp_path / "results/report.html").read_text()
     assert table(tmp_path / "results/group/metrics.tsv")["synthetic"].all()
     for ending in ["desc-roi_dseg", *(f"model-tensor_param-{param}_dwimap" for param in ("fa", "md", "rd", "ad"))]:
-        assert len(list(tmp_path.glob(f"results/sub-*/dwi/sub-*_{ending}.nii.gz"))) == 9
+        assert len(list(tmp_path.glob(f"results/sub-*/dwi/sub-*_{ending}.nii.gz"))) == 7
+    quality = table(tmp_path / "results/quality.tsv")
+    assert quality["status"][0] == "excluded" and "dark slices" in quality["flags"][2]

@@ -1,0 +1,165 @@
+"""What a model says of itself: its question, its training people, its scores and its limits."""
+
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import BaseModel
+
+from nipype_adsig.errors import InputError
+from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
+from nipype_adsig.study.evaluation.task_data import TaskRows
+from nipype_adsig.study.models import About, Model, model_name
+from nipype_adsig.study.people import SITE
+from nipype_adsig.study.records import Cohort, Member
+from nipype_adsig.study.trainees import Trainees
+
+_MODEL_PART = "card.json"
+_SCORES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "mae": "mean absolute error", "r2": "R²"}
+_VALIDATIONS = {"cv": "Cross-validated", "external": "On an external test set"}
+_MOST_NAMES = 8
+
+
+class Card(BaseModel):
+    """What only the finished study can tell of a model. A row of ``scores`` is one of metrics.tsv."""
+
+    people: dict[str, int] = {}
+    ages: dict[str, float] = {}
+    sexes: dict[str, int] = {}
+    sites: dict[str, int] = {}
+    scanners: dict[str, int] = {}
+    scores: list[dict[str, Any]] = []
+    warnings: list[str] = []
+
+    @classmethod
+    def of_model(cls, model_file: Path) -> Self:
+        try:
+            with zipfile.ZipFile(model_file) as archive:
+                return cls.model_validate_json(archive.read(_MODEL_PART) if _MODEL_PART in archive.namelist() else "{}")
+        except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+            raise InputError(f"{model_file} is damaged: its description cannot be read") from error
+
+
+def _scanner(member: Member) -> str:
+    sidecars = (status.scan.metadata() for status in member.statuses.values())
+    keys = {"Manufacturer": "{}", "ManufacturersModelName": "{}", "MagneticFieldStrength": "{} T"}
+    names = (" ".join(form.format(own[key]) for key, form in keys.items() if key in own) for own in sidecars)
+    return " and ".join(dict.fromkeys(filter(None, names)))
+
+
+def _counts(values: Any) -> dict[str, int]:
+    return dict(Counter(str(value) for value in values if value and pd.notna(value)).most_common())
+
+
+def training_card(rows: TaskRows) -> Card:
+    """Of each training person's first visit."""
+    first = list({rows.people[row]: row for row in reversed(rows.training)}.values())
+    table, classes = rows.table.iloc[first], rows.target.classes
+    ages = table["age"].dropna() if "age" in table and pd.api.types.is_numeric_dtype(table["age"]) else pd.Series()
+    return Card(
+        people={name: int((rows.y[first] == i).sum()) for i, name in enumerate(classes)} or {"people": len(first)},
+        ages=ages.agg(["mean", "std", "min", "max"]).round(1).to_dict() if len(ages) > 1 else {},
+        sexes=_counts(table.get("sex", ())),
+        sites=_counts(table.get(SITE, ())),
+        scanners=_counts(_scanner(rows.members[row]) for row in first),
+    )
+
+
+def complete_model(model_file: Path, rows: TaskRows, card: Card) -> str:
+    """Put the card in the model, as its last part, and return the file of its training people."""
+    with zipfile.ZipFile(model_file, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(_MODEL_PART), card.model_dump_json(), zipfile.ZIP_DEFLATED)
+    return Trainees.record(model_file, [rows.members[row] for row in rows.training])
+
+
+def write_cards(
+    cohort: Cohort, metrics: pd.DataFrame, confounds: pd.DataFrame, quality: pd.DataFrame, models: Path
+) -> None:
+    for task in cohort.tasks:
+        card = training_card(rows := TaskRows(cohort, task))
+        own = confounds[confounds["task"] == task] if len(confounds) else confounds
+        card.warnings = confound_warnings(own) + quality_warnings(quality)
+        for name, scores in metrics[metrics["task"] == task].groupby("experiment"):
+            card.scores = [row.dropna().to_dict() for _, row in scores.iterrows()]
+            complete_model(models / model_name(str(name), task), rows, card)
+
+
+def _listed(counts: dict[str, int]) -> str:
+    more = f", and {len(counts) - _MOST_NAMES} more" * (len(counts) > _MOST_NAMES)
+    return ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:_MOST_NAMES]) + more
+
+
+def _question(about: About) -> Iterator[str]:
+    experiment, target = about.experiment, about.target
+    if target.outcome:
+        yield f"What is this person's {target.outcome}?"
+    elif about.conversion:
+        start, end = about.conversion
+        yield f"Will this person go from {start} to {end} within {about.horizon_months} months (converter), or not?"
+        yield f"The answer holds only for someone who has {start} now."
+    else:
+        yield f"Is this person most like {' or '.join(target.classes)}?"
+    if renamed := [f"{value} is {name}" for value, name in about.label_mapping.items() if value != name]:
+        yield f"In the training table's column {about.label_column}, {', '.join(renamed)}."
+    columns = experiment.columns if len(experiment.columns) <= _MOST_NAMES else [f"{len(experiment.columns)} columns"]
+    yield f"The method is {experiment.method}, on {', '.join([*experiment.maps, *columns]) or 'given features'}."
+    if covariates := about.settings.get("covariates"):
+        yield f"It corrects for {' and '.join(covariates)}."
+
+
+def _training(about: About, card: Card) -> Iterator[str]:
+    if people := card.people or about.class_sizes:
+        yield f"{sum(people.values())} {'people' if card.people else 'visits'}" + f": {_listed(people)}" * (
+            len(people) > 1
+        )
+    yield (
+        "Ages {min:g} to {max:g}, mean {mean:g} (SD {std:g})".format(**card.ages) if card.ages else "Ages not recorded"
+    )
+    yield from (f"{title}: {_listed(own)}" for title, own in (("Sex", card.sexes), ("Sites", card.sites)) if own)
+    if about.experiment.maps:
+        yield f"Scanners: {_listed(card.scanners) or 'not recorded'}"
+    yield from (f"{name}: {', '.join(values)}" for name, values in about.preprocessing.items())
+
+
+def score_words(row: dict[str, Any]) -> str:
+    return ", ".join(f"{title} {interval(row, name)}" for name, title in _SCORES.items() if pd.notna(row.get(name)))
+
+
+def _holds_people(value: Any) -> bool:
+    """Whether an estimator, or any within it, keeps its training rows."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_people, value.values() if isinstance(value, dict) else value))
+    own = vars(value) if hasattr(value, "get_params") else {}
+    keeps_rows = {"vectors_", "support_vectors_", "_fit_X"} & own.keys() and own.get("kernel") != "linear"
+    return bool(keeps_rows) or any(map(_holds_people, own.values()))
+
+
+def _limits(model: Model, card: Card) -> Iterator[str]:
+    about = model.about
+    yield "Research use only."
+    if about.synthetic:
+        yield "It was trained on SYNTHETIC phantoms, and says nothing about patients."
+    yield from card.warnings
+    if not any(row["validation"] == "external" for row in card.scores):
+        yield "It has not been tested on another cohort, where scores are usually lower."
+    if not about.target.outcome:
+        yield "Its probabilities take the classes to be equally common beforehand; they are not a person's risk."
+    if _holds_people(model.estimator):
+        yield "Its kernel cannot do without the features of individual training people: the file is personal data."
+    if about.trained_on:
+        yield "It holds salted hashes of the training people's ids and scans."
+
+
+def describe_model(model: Model, card: Card) -> dict[str, Sequence[str]]:
+    """Lines under their headings."""
+    scores = [f"{_VALIDATIONS[row['validation']]}, {row['n']} people: {score_words(row)}" for row in card.scores]
+    return {
+        "Question": list(_question(model.about)),
+        "Trained on": list(_training(model.about, card)),
+        "Scores, with 95% intervals": scores or ["None are recorded in this file."],
+        "Limits": list(_limits(model, card)),
+    }

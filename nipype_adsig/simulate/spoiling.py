@@ -1,0 +1,40 @@
+"""Accidents that spoil a single diffusion scan, so that the demo has something to review."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+
+from nipype_adsig.simulate.acquisition import Scan
+
+
+def _temporal_slice(scan: Scan) -> int:
+    return round(ndimage.center_of_mass(np.asarray(scan.regions.dataobj) > 0)[2])
+
+
+def _with_values(scan: Scan, values: np.ndarray) -> Scan:
+    return replace(scan, image=nib.Nifti1Image(values, scan.image.affine, scan.image.header))
+
+
+def _misplaced(scan: Scan) -> Scan:
+    """The slices begin above the temporal lobes."""
+    kept = np.s_[:, :, _temporal_slice(scan) + 2 :]
+    return replace(scan, image=scan.image.slicer[kept], regions=scan.regions.slicer[kept])
+
+
+def _restless(scan: Scan) -> Scan:
+    """The head slips 7.5 mm for a third of the volumes."""
+    values = np.array(scan.image.dataobj)
+    values[..., 5:9] = np.roll(values[..., 5:9], 3, axis=0)
+    return _with_values(scan, values)
+
+
+def _dark_slices(scan: Scan) -> Scan:
+    values, middle = np.array(scan.image.dataobj), _temporal_slice(scan)
+    values[:, :, middle - 3 : middle + 4 : 2, 3::4] //= 4
+    return _with_values(scan, values)
+
+
+ACCIDENTS: tuple[Callable[[Scan], Scan], ...] = (_misplaced, _restless, _dark_slices)
