@@ -11,7 +11,7 @@ from nipype_adsig.core.maps import further_maps, map_name, parse_windows
 from nipype_adsig.errors import InputError
 
 STUDY, VALIDATION, LABELS, CONFOUNDS = "what to study", "validation", "labels and people", "confounds"
-PREPROCESSING, EXECUTION = "preprocessing", "execution"
+PREPROCESSING, REPORT, EXECUTION = "preprocessing", "report", "execution"
 PROVENANCE = "provenance"
 
 # Studies and models that were stored without these options were made with these values.
@@ -168,6 +168,11 @@ class Settings(Options):
     fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)
     reference_region: Literal["cerebellar-cortex", "inferior-cerebellum"] = option(
         "cerebellar-cortex", PREPROCESSING, "NAME", "what PET is divided by")
+
+    prevalence: float | None = option(
+        None, REPORT, "SHARE", "of the positive class in your clinic, as 0.2 (default: the study's own)", gt=0, lt=1)
+    table1_columns: Annotated[list[str], *Many] = option(
+        [], REPORT, "COLUMN", "for table 1, beside age, sex and education (default: MMSE, CDR, APOE and the like)")
 
     plugin: Literal["MultiProc", "Linear", "SLURM", "SLURMGraph"] = option(
         "MultiProc", EXECUTION, "NAME", "nipype's plugin")

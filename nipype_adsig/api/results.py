@@ -1,6 +1,6 @@
 """A finished run's files, as Python objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,7 @@ from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath
 from nipype_adsig.report import messages
 
-_TEXT_COLUMNS = dict.fromkeys(("participant_id", "session_id", "task", "diagnosis"), str)
+_TEXT_COLUMNS = dict.fromkeys(("participant_id", "session_id", "task", "diagnosis", "item"), str)
 
 
 def read_result(file: Path) -> pd.DataFrame:
@@ -27,7 +27,7 @@ def read_result(file: Path) -> pd.DataFrame:
 
 
 class Results:
-    """What :meth:`Study.run` or :meth:`Study.preprocess` made. A notebook shows its scores.
+    """What :meth:`Study.run` or :meth:`Study.preprocess` made. A notebook shows its conclusion and best scores.
 
     Each table of the output folder is an attribute of its name, read as a DataFrame when it is asked for.
 
@@ -98,10 +98,27 @@ class Results:
         if describe_dataset(self.out_dir).get("Name", "").endswith("(synthetic)"):
             yield messages.SYNTHETIC
 
+    @property
+    def summary(self) -> str:
+        """The question, the people and the conclusion, as the report opens; empty if there is no study."""
+        file = self._group / messages.SUMMARY_FILE if self._group else None
+        return file.read_text(encoding="utf-8").strip() if file and file.exists() else ""
+
+    def _scores(self) -> pd.DataFrame:
+        return messages.score_table(self.metrics, getattr(self, "methods", None))
+
+    def _places(self) -> Iterator[str]:
+        if self._group:
+            yield f"All {len(self.metrics)} rows: {self.tables['metrics']}"
+        yield f"Report: {self.report}"
+
     def __repr__(self) -> str:
-        scores = ["", *messages.table_lines(messages.score_table(self.metrics)), ""] if self._group else []
-        return "\n".join([*self._remarks(), *scores, f"Report: {self.report}"])
+        found = ["", self.summary, "", *messages.table_lines(self._scores()), ""] if self._group else []
+        return "\n".join([*self._remarks(), *found, *self._places()])
 
     def _repr_html_(self) -> str:
-        scores = messages.score_table(self.metrics).to_html(index=False) if self._group else ""
-        return scores + "".join(f"<p>{escape(line)}</p>" for line in [*self._remarks(), f"Report: {self.report}"])
+        def paragraphs(lines: Iterable[str]) -> str:
+            return "".join(f"<p>{escape(line)}</p>" for line in lines if line)
+
+        scores = self._scores().to_html(index=False) if self._group else ""
+        return paragraphs([*self.summary.splitlines(), *self._remarks()]) + scores + paragraphs(self._places())

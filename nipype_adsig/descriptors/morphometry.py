@@ -17,6 +17,7 @@ from nipype_adsig.imaging.grids import Grid, resample
 
 DIFFUSIVITIES = ("MD", "RD", "AxD")
 RIM_MM, CORTEX_MM = 3, 10
+_STEPS_MM = {"tissue": 2, "values": 4}
 
 
 def shows_anatomy(maps: Sequence[str]) -> bool:
@@ -71,16 +72,33 @@ def describe_lobe(
     measured = [volume for name, volume in maps.items() if name != "T1w"]
     if anatomy is not None:
         warps = [] if reference is None else [lobe.deformation(reference, anatomy, way) for way in (STIFF, SUPPLE)]
-        found["tissue"] = lobe.pooled(np.moveaxis(tissue_shares(anatomy, levels), 0, -1), 2, 2)
+        found["tissue"] = lobe.pooled(np.moveaxis(tissue_shares(anatomy, levels), 0, -1), 2, _STEPS_MM["tissue"])
         regional += _volumes(lobe, anatomy, levels, warps)
         if warps:
             stiff, supple = warps
             found["jacobian"] = lobe.pooled(np.log(supple.jacobian), lobe.spacing, 2)
             measured = [stiff.pull(volume) for volume in measured]
     if measured:
-        found["values"] = lobe.pooled(np.stack(measured, axis=-1), 2, 4)
+        found["values"] = lobe.pooled(np.stack(measured, axis=-1), 2, _STEPS_MM["values"])
         regional += [lobe.mean(v, probability) for v in measured for probability, _ in lobe.priors]
     return found | {"regional": np.array(regional)}
+
+
+def _spacing(maps: Sequence[str]) -> float:
+    return 1.0 if "T1w" in maps else 2.0
+
+
+def lobe_layers(maps: Sequence[str], regions: Sequence[str]) -> dict[str, tuple[list[str], np.ndarray, int]]:
+    """For ``tissue`` and ``values`` of :func:`describe_lobes`: what each point holds, the points' template mm (left,
+    then right), and their spacing."""
+    grid, layers = lobe_grid(_spacing(maps)), {}
+    lobe = Lobe(np.eye(4), grid, grid, [region_prior(name, _spacing(maps)) for name in regions])
+    held = {"tissue": ["grey matter", "fluid"] * shows_anatomy(maps), "values": [m for m in maps if m != "T1w"]}
+    for key, step in _STEPS_MM.items():
+        if held[key]:
+            left = lobe.pooled(grid.points().reshape(*grid.shape, 3), 0.1, step).reshape(-1, 3)
+            layers[key] = held[key], np.vstack([left, left @ MIRROR[:3, :3]]), step
+    return layers
 
 
 def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path | None = None) -> dict[str, np.ndarray]:
@@ -93,7 +111,7 @@ def describe_lobes(scan: ScanImages, maps: Sequence[str], reference_file: Path |
         Where the maps show anatomy, ``tissue``: grey matter and fluid; and ``jacobian``: the log of local expansion.
         For maps other than T1w, ``values``.
     """
-    spacing = 1.0 if "T1w" in maps else 2.0
+    spacing = _spacing(maps)
     reference = packaged_reference() if reference_file is None else placed_reference(reference_file, scan)
     anatomy = anatomy_of(scan, maps) if shows_anatomy(maps) else None
     pose, view = fitted_pose(scan, anatomy, reference), Grid.of(scan.map(maps[0]))

@@ -1,5 +1,7 @@
 """A map's smoothed voxels around each region, on a grid that is the same size for everyone."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
@@ -38,17 +40,28 @@ def _extent(region: Region, label: int) -> tuple[int, ...]:
     return tuple(np.ceil(2 * (abs(points - points.mean(axis=0)).max(axis=0) + _RIM_MM)).astype(int).tolist())
 
 
+def _boxes(scan: ScanImages) -> Iterator[Box]:
+    linear = scan.from_template[:3, :3]
+    for region, label in labelled_regions(scan):
+        shape = _extent(region, label)
+        yield Box(shape, from_matvec(linear, scan.points([label]).mean(axis=0) - linear @ (np.array(shape) - 1) / 2))
+
+
+def voxel_positions(scan: ScanImages, voxel_mm: int) -> np.ndarray:
+    """Where each value of :func:`region_voxels` lies, in template mm or in the space that the scans share."""
+    grids = [Grid(*box).moved(np.linalg.inv(scan.from_template)) for box in _boxes(scan)]
+    lattices = [grid.points().reshape(*grid.shape, 3)[::voxel_mm, ::voxel_mm, ::voxel_mm] for grid in grids]
+    return np.vstack([lattice.reshape(-1, 3) for lattice in lattices])
+
+
 def region_voxels(scan: ScanImages, name: str, fwhm_mm: float = 4.0, voxel_mm: int = 2) -> np.ndarray:
     """One vector of all the regions' boxes, each centred on its region and scaled to the template's head size.
 
     Values run from 0 to 1, and are NaN outside the image.
     """
-    linear, vectors = scan.from_template[:3, :3], []
-    for region, label in labelled_regions(scan):
-        shape = _extent(region, label)
-        corner = scan.points([label]).mean(axis=0) - linear @ (np.array(shape) - 1) / 2
-        box = Box(shape, from_matvec(linear, corner))
+    vectors = []
+    for box in _boxes(scan):
         smoothed = ndimage.gaussian_filter(scan.windowed(name, box, order=1), fwhm_mm * _SIGMA_PER_FWHM, mode="nearest")
-        seen = Grid.of(scan.map(name)).contains(Grid(shape, box.affine).points()).reshape(shape)
+        seen = Grid.of(scan.map(name)).contains(Grid(*box).points()).reshape(box.shape)
         vectors.append(np.where(seen, smoothed, np.nan)[::voxel_mm, ::voxel_mm, ::voxel_mm].ravel())
     return np.concatenate(vectors, dtype=np.float32)

@@ -102,6 +102,12 @@ class HeldOut:
         accuracy = self._fold_means(right, self.truth >= 0)
         return np.column_stack([recall.mean(axis=0), accuracy, recall[scored].mean(axis=0), specificity, self.aucs])
 
+    @property
+    def brier(self) -> float:
+        """The probabilities' squared error over all rows: the positive class's of two, and otherwise their sum."""
+        errors = self.probabilities - np.eye(self.probabilities.shape[1])[self.truth]
+        return float((errors[:, self.scored_classes] ** 2).sum(axis=1).mean())
+
     @cached_property
     def _person_in_fold(self) -> np.ndarray:
         return np.unique(self.fold * (self.person.max() + 1) + self.person, return_inverse=True)[1]
@@ -182,7 +188,7 @@ def score_intervals(held_out: HeldOut) -> dict[str, float]:
             variance = held_out.variance_of_mean(expected, seen / (mean * (1 - mean)) if 0 < mean < 1 else 0)
             low, high = wilson_interval(mean, trials=1 / variance)
         summary |= {name: float(mean), f"{name}_sd": float(sd), f"{name}_low": low, f"{name}_high": high}
-    return summary
+    return summary | {"brier": held_out.brier}
 
 
 def summarize(

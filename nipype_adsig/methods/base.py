@@ -76,11 +76,16 @@ class Training:
 
 
 class Exhibit(BaseModel):
-    """A figure or a table for the report. ``image`` names a PNG or JPEG in the explanation's folder."""
+    """A figure or a table for the report. ``image`` names a PNG or JPEG in the explanation's folder.
+
+    ``files`` are further ones there, by the words of their links. ``bars`` names a column to draw beside the table.
+    """
 
     caption: str
     image: str = ""
     table: list[dict[str, Any]] = []
+    files: dict[str, str] = {}
+    bars: str = ""
 
 
 def by_scan(maps: Sequence[str]) -> tuple[Channel, ...]:

@@ -1,7 +1,8 @@
 """The baselines that an image method has to beat."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,7 +12,8 @@ from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Columns
 from nipype_adsig.learning.regression import TrainingMean
-from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
+from nipype_adsig.methods.explain.coefficients import explain_coefficients
 from nipype_adsig.settings import Settings
 
 
@@ -73,3 +75,9 @@ class Volume(Method):
             f"The volume baseline was {self.classifier_words(settings)} on the left and right "
             f"{' and '.join(settings.roi)} volumes, each divided by head size."
         )
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        names = [region.part_words(side) for region, side, _ in training.images(0, "T1w").described.parts]
+        return explain_coefficients(fitted, training, names, stem)
+
+    explain_outcome = explain

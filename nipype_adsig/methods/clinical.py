@@ -1,14 +1,16 @@
 """A classifier on the columns that the user names."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 from sklearn.base import BaseEstimator
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.encoders import Columns
-from nipype_adsig.methods.base import Experiment, Method
+from nipype_adsig.methods.base import Exhibit, Experiment, Method, Training
+from nipype_adsig.methods.explain.coefficients import explain_coefficients
 from nipype_adsig.settings import Settings
 
 
@@ -36,3 +38,8 @@ class Clinical(Method):
             f"The clinical model was {self.classifier_words(settings)} on {listed(experiments[0].columns)}; a missing "
             "value took the training mean, and the inner folds chose how many columns to keep by Fisher score."
         )
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        return explain_coefficients(fitted, training, fitted.encoder_.feature_names(), stem)
+
+    explain_outcome = explain

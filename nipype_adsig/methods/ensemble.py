@@ -131,17 +131,21 @@ class Ensemble(Method):
         )
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        from nipype_adsig.methods.explain.weights import explain_lobes  # Only this job needs matplotlib.
+
         rows = [(name, len(member.mean_), member.inner_auc_) for name, member in fitted.members_.items()]
         rows.append(("all together", sum(row[1] for row in rows), fitted.inner_auc_))
         table = [{"member": name, "features": size, "inner AUC": round(auc, 2)} for name, size, auc in rows]
         caption = (
             "The ensemble's members in the saved model's inner folds. These scores weighted them; do not quote them."
         )
-        return [Exhibit(caption=caption, table=table)]
+        return [*explain_lobes(experiment, fitted, training, stem), Exhibit(caption=caption, table=table)]
 
     def explain_outcome(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        from nipype_adsig.methods.explain.weights import explain_lobes
+
         rows = [(name, part.feature_count_, part.inner_r2_) for name, part in fitted.parts_.items()]
         rows.append(("all together", sum(row[1] for row in rows), fitted.inner_r2_))
         table = [{"member": name, "features": size, "inner R²": round(r2, 2)} for name, size, r2 in rows if size]
         caption = "The ensemble's members in the saved model's inner folds. These scores tuned them; do not quote them."
-        return [Exhibit(caption=caption, table=table)]
+        return [*explain_lobes(experiment, fitted, training, stem), Exhibit(caption=caption, table=table)]

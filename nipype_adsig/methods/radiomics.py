@@ -1,6 +1,7 @@
 """The tau paper's second comparison model: intensity and texture features of regions."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,8 @@ from sklearn.base import BaseEstimator
 from nipype_adsig.descriptors.radiomics import describe_map
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.learning.encoders import Channels
-from nipype_adsig.methods.base import Channel, Experiment
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training
+from nipype_adsig.methods.explain.coefficients import explain_coefficients
 from nipype_adsig.methods.suvr import RegionalMethod, grid_mm
 from nipype_adsig.settings import Settings
 
@@ -32,10 +34,12 @@ class Radiomics(RegionalMethod):
     def extraction_settings(self) -> dict[str, Any]:
         return self.model_dump(exclude={"keep"})
 
+    def _features(self, scan: ScanImages, name: str) -> dict[str, float]:
+        return describe_map(scan, name, self.voxel_mm or grid_mm(name), self.band_pass_ratio, self.levels)
+
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
         (name,) = channel
-        features = describe_map(scan, name, self.voxel_mm or grid_mm(name), self.band_pass_ratio, self.levels)
-        return {"features": np.array(list(features.values()))}
+        return {"features": np.array(list(self._features(scan, name).values()))}
 
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         return self.tuned(settings, [Channels(experiment.feature_columns)], keep=self.keep)
@@ -50,3 +54,10 @@ class Radiomics(RegionalMethod):
             f"inner folds chose its settings and the share of features kept by Fisher score "
             f"({', '.join(f'{share:.0%}' for share in self.keep)})."
         )
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        found = {name: self._features(training.images(0, name), name) for name in experiment.maps}
+        names = [f"{name} {feature.replace('_', ' ')}" for name, own in found.items() for feature in own]
+        return explain_coefficients(fitted, training, names, stem)
+
+    explain_outcome = explain

@@ -1,14 +1,16 @@
 """The tau paper's first comparison model: regional means."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.descriptors.radiomics_regions import described_regions
 from nipype_adsig.descriptors.scan import ScanImages, sample
-from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
+from nipype_adsig.methods.explain.coefficients import explain_coefficients
 from nipype_adsig.settings import Settings
 
 
@@ -52,3 +54,10 @@ class Suvr(RegionalMethod):
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:
         regions = self.region_words(experiments, settings)
         return f"The {self.name} model was {self.classifier_words(settings)} on the means of {regions}."
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        regions = {name: described_regions(training.images(0, name), name, grid_mm(name)) for name in experiment.maps}
+        names = [f"{name} {region.replace('_', ' ')}" for name, own in regions.items() for region in own]
+        return explain_coefficients(fitted, training, names, stem)
+
+    explain_outcome = explain

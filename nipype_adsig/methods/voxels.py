@@ -1,6 +1,7 @@
 """Voxels as features, with a linear model: the field's baseline."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from nipype_adsig.learning.encoders import Channels
 from nipype_adsig.learning.partial import SeenFeatures
 from nipype_adsig.learning.reduction import PrincipalComponents
 from nipype_adsig.learning.search import named_classifier
-from nipype_adsig.methods.base import Channel, Experiment, Method
+from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
 from nipype_adsig.settings import Settings
 
 
@@ -60,3 +61,10 @@ class Voxels(Method):
             f"{' and '.join(settings.roi)}, smoothed by {self.fwhm_mm:g} mm FWHM{reduced}, and the classifier was "
             f"{self.classifier_words(settings)}."
         )
+
+    def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
+        from nipype_adsig.methods.explain.weights import explain_voxels  # Only this job needs matplotlib.
+
+        return explain_voxels(experiment, fitted, training, stem, self.voxel_mm)
+
+    explain_outcome = explain

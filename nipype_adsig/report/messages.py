@@ -8,12 +8,15 @@ import pandas as pd
 
 from nipype_adsig.core.target import in_order
 from nipype_adsig.report.card import score_words
+from nipype_adsig.report.conclusion import best_first
 from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
 from nipype_adsig.study.checking import Findings
 from nipype_adsig.study.planning.design import people_by_diagnosis
 from nipype_adsig.study.records import Plan, ScanStatus
 
-MOST_NAMES = 10
+MOST_NAMES, BEST_ROWS = 10, 3
+_SCORE_TITLES = {"auc": "AUC (95%)", "mae": "mean absolute error (95%)", "r": "r (95%)"}
+SUMMARY_FILE = "summary.txt"
 SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
 
 
@@ -64,11 +67,26 @@ def warning_lines(confounds: pd.DataFrame, quality: pd.DataFrame) -> list[str]:
     return [f"Warning: {text}" for text in confound_warnings(confounds) + quality_warnings(quality)]
 
 
-def score_table(metrics: pd.DataFrame) -> pd.DataFrame:
-    table = metrics[["task", "experiment", "validation", "n"]].copy()
-    titles = {"balanced_accuracy": "balanced accuracy", "auc": "AUC", "mae": "MAE", "r": "r", "r2": "R²"}
-    for score in [score for score in titles if score in metrics]:
-        table[f"{titles[score]} (95%)"] = [interval(row, score) for row in metrics.to_dict("records")]
+def _few_rows(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The best by cross-validation, with their external scores; of a single task, its baselines too."""
+    ranked = best_first(metrics[metrics["validation"] == "cv"]).sort_values("baseline", kind="stable")
+    if metrics["task"].nunique() == 1:
+        shown = ranked.groupby("baseline").head(BEST_ROWS if (metrics["validation"] == "cv").all() else 1)
+    else:
+        shown = ranked.groupby("task").head(1).sort_index()
+    return shown[["task", "experiment"]].merge(metrics)
+
+
+def score_table(metrics: pd.DataFrame, methods: pd.DataFrame | None) -> pd.DataFrame:
+    """A few rows of the metrics. ``methods`` has their readable names, which older studies did not write."""
+    if methods is None:
+        rows = _few_rows(metrics.assign(baseline=metrics["method"].isin(["demographics", "volume"])))
+    else:
+        rows = _few_rows(metrics.merge(methods, on="experiment"))
+    table = rows.drop(columns="method").rename(columns={"name": "method"})
+    table = table.filter(["task", "method", "experiment", "validation", "n"])
+    for score in [score for score in _SCORE_TITLES if score in rows]:
+        table[_SCORE_TITLES[score]] = [interval(row, score) for row in rows.to_dict("records")]
     return table
 
 

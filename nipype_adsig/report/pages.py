@@ -19,7 +19,8 @@ from nipype_adsig.study.records import Plan, ScanStatus
 
 def data_url(image: bytes | Path) -> str:
     data = image.read_bytes() if isinstance(image, Path) else image
-    return f"data:image/{'png' if data[1:4] == b'PNG' else 'jpeg'};base64,{base64.b64encode(data).decode()}"
+    kind = "png" if data[1:4] == b"PNG" else "svg+xml" if data[:1] == b"<" else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def png(figure: Figure) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from nipype_adsig import __version__
 from nipype_adsig.core.regions import MEDIAL
@@ -10,6 +10,7 @@ from nipype_adsig.imaging.diffusion.geometry.encoding import FIELD_MAP, NOT_CORR
 from nipype_adsig.learning.comparison import SMALL_CLASS
 from nipype_adsig.study.records import Cohort
 
+_CITATION = r"\[@([\w-]+)\]"
 REFERENCES = {
     "nipype": "Gorgolewski K, et al. Nipype: a flexible, lightweight and extensible neuroimaging data processing "
     "framework in Python. Front Neuroinform 2011;5:13.",
@@ -36,6 +37,13 @@ REFERENCES = {
     "derived from the same cases. Radiology 1983;148:839.",
     "delong": "DeLong ER, DeLong DM, Clarke-Pearson DL. Comparing the areas under two or more correlated receiver "
     "operating characteristic curves: a nonparametric approach. Biometrics 1988;44:837.",
+    "holm": "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat 1979;6:65.",
+    "brier": "Brier GW. Verification of forecasts expressed in terms of probability. Mon Weather Rev 1950;78:1.",
+    "cox": "Cox DR. Two further applications of a model for binary regression. Biometrika 1958;45:562.",
+    "vickers": "Vickers AJ, Elkin EB. Decision curve analysis: a novel method for evaluating prediction models. "
+    "Med Decis Making 2006;26:565.",
+    "haufe": "Haufe S, et al. On the interpretation of weight vectors of linear models in multivariate neuroimaging. "
+    "NeuroImage 2014;87:96.",
 }
 
 
@@ -124,7 +132,7 @@ def _validation(cohort: Cohort) -> Iterator[str]:
     if compared:
         yield (
             "AUCs were compared pairwise as correlated areas [@hanley] with the same correction, and p-values were "
-            "adjusted by Holm's method."
+            "adjusted by Holm's method [@holm]."
         )
     if settings.permutations:
         yield f"The first repeat's AUC was set against {settings.permutations} reruns on shuffled labels."
@@ -137,18 +145,49 @@ def _validation(cohort: Cohort) -> Iterator[str]:
             )
 
 
+def _performance(cohort: Cohort) -> Iterator[str]:
+    if not cohort.settings.outcome:
+        yield (
+            "The held-out probabilities were judged by the Brier score [@brier] and, with classes weighted equally, "
+            "by the calibration curve and slope [@cox]."
+        )
+    if any(len(target.classes) == 2 for target in cohort.targets):
+        prevalence = cohort.settings.prevalence
+        at = f"a prevalence of {100 * prevalence:g}%" if prevalence else "each set's own prevalence"
+        yield f"Decision curves [@vickers] and predictive values were computed at {at}."
+
+
+def methods_parts(cohort: Cohort) -> dict[str, str]:
+    """The paragraph's parts in order, with citations as ``[@key]``."""
+    software = [f"The study ran in nipype_adsig {__version__} on Nipype [@nipype]."]
+    models = [
+        cohort.method(name).description([e for e in cohort.experiments if e.method == name], cohort.settings)
+        for name in dict.fromkeys(experiment.method for experiment in cohort.experiments)
+    ]
+    parts = {
+        "software": software + ["The scans were synthetic phantoms."] * cohort.synthetic,
+        "preprocessing": _preprocessing(cohort),
+        "models": models,
+        "validation": _validation(cohort),
+        "performance": _performance(cohort),
+    }
+    return {name: " ".join(sentences) for name, sentences in parts.items()}
+
+
+def cited(cohort: Cohort, parts: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The parts with numbered citations, and their references by key in that order."""
+    known = dict(REFERENCES)
+    for experiment in cohort.experiments:
+        known |= cohort.method(experiment.method).references
+    keys = [key for key in dict.fromkeys(re.findall(_CITATION, " ".join(parts.values()))) if key in known]
+
+    def numbered(found: re.Match[str]) -> str:
+        return f"[{keys.index(found[1]) + 1}]" if found[1] in keys else found[0]
+
+    return {name: re.sub(_CITATION, numbered, text) for name, text in parts.items()}, {key: known[key] for key in keys}
+
+
 def methods_paragraph(cohort: Cohort) -> tuple[str, list[str]]:
     """The text with numbered citations, and its references in that order."""
-    references = dict(REFERENCES)
-    sentences = [f"The study ran in nipype_adsig {__version__} on Nipype [@nipype]."]
-    sentences += ["The scans were synthetic phantoms."] * cohort.synthetic
-    sentences += _preprocessing(cohort)
-    for name in dict.fromkeys(experiment.method for experiment in cohort.experiments):
-        method = cohort.method(name)
-        references |= method.references
-        sentences.append(method.description([e for e in cohort.experiments if e.method == name], cohort.settings))
-    text = " ".join([*sentences, *_validation(cohort)])
-    cited = [key for key in dict.fromkeys(re.findall(r"\[@([\w-]+)\]", text)) if key in references]
-    for number, key in enumerate(cited, 1):
-        text = text.replace(f"[@{key}]", f"[{number}]")
-    return text, [references[key] for key in cited]
+    parts, references = cited(cohort, methods_parts(cohort))
+    return " ".join(filter(None, parts.values())), list(references.values())

@@ -48,20 +48,21 @@ def _regional_features(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[str, list[Exhibit]]:
-    """Returns each model's exhibits, by ``<experiment>_<task>``."""
+def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[tuple[str, str], list[Exhibit]]:
+    """Returns the exhibits of each model that has any, by experiment and task."""
     exhibits = {}
     for folder in [model.parent for model in models]:
         for file in folder.glob("[!.]*"):
             if file.suffix == ".adsig":
                 copy_file(file, group / "models" / file.name)
-                exhibits[file.stem] = read_exhibits(folder)
+                exhibits[file.name] = read_exhibits(folder)
             elif file.name != EXHIBITS_FILE:
                 copy_file(file, group / "explanations" / file.name)
     for experiment in cohort.experiments:
         for task in cohort.tasks if experiment.voters else ():
             save_vote(cohort, experiment, task, group / "models")
-    return exhibits
+    names = {(e.name, task): model_name(e.name, task) for e in cohort.experiments for task in cohort.tasks}
+    return {key: exhibits[name] for key, name in names.items() if exhibits.get(name)}
 
 
 def _write_norms(cohort: Cohort, deviations: Deviations, group: Path) -> None:
@@ -91,7 +92,7 @@ def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], gr
             write_table(group / f"{name}.tsv", table)
     write_table(group / EXCLUSIONS_FILE, tables.exclusions)
     write_study_file(cohort, group / STUDY_FILE)
-    write_study_report(report, cohort, tables, _copy_models(cohort, models, group), group / "explanations")
+    write_study_report(report, cohort, tables, _copy_models(cohort, models, group), group)
     if tables.deviations:
         _write_norms(cohort, tables.deviations, group)
     write_cards(cohort, results.metrics, tables.confounds, tables.quality, group / "models")

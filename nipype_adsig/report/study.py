@@ -1,20 +1,31 @@
-"""The study's report."""
+"""The study's report, and the files that go with it."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
-from nipype_adsig.core.target import in_order
+from nipype_adsig.dataset.tables import write_table
+from nipype_adsig.files import write_text
 from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.report.change import change_section
-from nipype_adsig.report.charts import line_styles, task_chart
+from nipype_adsig.report.conclusion import best_first, main_score
+from nipype_adsig.report.messages import SUMMARY_FILE
+from nipype_adsig.report.names import method_table, task_title
 from nipype_adsig.report.norms import norms_section
-from nipype_adsig.report.pages import render, worst_first
-from nipype_adsig.report.paragraph import methods_paragraph
+from nipype_adsig.report.pages import render
+from nipype_adsig.report.paper.charts import draw_flow, draw_scores
+from nipype_adsig.report.paper.figures import Drawn, Figures
+from nipype_adsig.report.paper.people import SETS, flow_table, losses, table_one
+from nipype_adsig.report.paper.performance import Performance, performance
+from nipype_adsig.report.paper.references import bibliography
+from nipype_adsig.report.paper.tripod import checklist
+from nipype_adsig.report.paragraph import cited, methods_parts
+from nipype_adsig.report.summary import summarise
 from nipype_adsig.report.wording import confound_warnings, quality_warnings
 from nipype_adsig.study.change import Courses
 from nipype_adsig.study.evaluation.comparisons import KINDS, pairs
@@ -37,37 +48,35 @@ class StudyTables:
     courses: Courses | None = None
 
 
-def confusion_matrix(run: pd.DataFrame, classes: list[str]) -> list[list[tuple[float, float]]]:
-    """For each true and predicted class, the people and their share of the row.
-
-    Each person counts once, shared among their visits and repeats.
-    """
-    shares = 1 / run.groupby("participant_id")["truth"].transform("size")
-    counts = pd.crosstab(run["truth"], run["predicted"], shares, aggfunc="sum")
-    counts = counts.reindex(index=classes, columns=classes).fillna(0)
-    return [[(n, n / (row.sum() or 1)) for n in row] for row in counts.to_numpy()]
+def _ranked(methods: pd.DataFrame, metrics: pd.DataFrame) -> pd.DataFrame:
+    """The methods by their mean cross-validated score, and then the baselines."""
+    means = metrics[metrics["validation"] == "cv"].groupby("experiment")[[main_score(metrics)]].mean()
+    ranked = best_first(methods.join(means, on="experiment"))
+    return ranked.sort_values("baseline", kind="stable")[list(methods)]
 
 
-def _comparisons(cohort: Cohort, table: pd.DataFrame, task: str) -> dict[str, list[dict[Any, Any]]]:
-    """A task's tests by their kind."""
-    kinds, rows = pairs(cohort), table[table["task"] == task].drop(columns="task").to_dict("records")
-    return {kind: [row for row in rows if kinds[row["experiment"], row["baseline"]] == kind] for kind in KINDS}
+def _score_figure(cohort: Cohort, metrics: pd.DataFrame, methods: pd.DataFrame, figures: Figures) -> Drawn:
+    score, titles = main_score(metrics), {task: task_title(cohort.target(task)) for task in cohort.tasks}
+    scores = metrics[["experiment", "task", "validation", "n", score, f"{score}_low", f"{score}_high"]]
+    data = _ranked(methods, metrics).drop(columns="description").merge(scores, on="experiment")
+    return figures.add("scores", draw_scores, data.assign(title=data["task"].map(titles)).round(4), score=score)
 
 
-def _sections(cohort: Cohort, tables: StudyTables, baselines: list[str]) -> list[dict[str, Any]]:
-    styles = line_styles([e.name for e in cohort.experiments if e.name not in baselines], baselines)
-    sections = []
-    for (task, validation), metrics in tables.results.metrics.groupby(["task", "validation"], sort=False):
-        if not (classes := cohort.target(task).classes):
-            continue
-        runs = {name: tables.results.runs[name, task, validation] for name in metrics["experiment"]}
-        section = {"task": task, "validation": validation, "classes": classes, "metrics": metrics}
-        section["chart"] = task_chart(metrics, runs, classes, styles)
-        section["confusions"] = {name: confusion_matrix(run, classes) for name, run in runs.items()}
-        tests = tables.results.comparisons if validation == "cv" else tables.results.external_comparisons
-        section["comparisons"] = _comparisons(cohort, tests, task)
-        sections.append(section)
-    return sections
+def _performances(cohort: Cohort, results: Scores, methods: pd.DataFrame, figures: Figures) -> Iterator[Performance]:
+    for task, both in results.metrics.groupby("task", sort=False):
+        for validation, metrics in both.groupby("validation", sort=False):
+            runs = {name: results.runs[name, str(task), str(validation)] for name in metrics["experiment"]}
+            target, prevalence = cohort.target(str(task)), cohort.settings.prevalence
+            yield performance(target, metrics, runs, _ranked(methods, both), prevalence, figures)
+
+
+def _comparisons(cohort: Cohort, results: Scores) -> dict[tuple[str, str, str], list[dict[Any, Any]]]:
+    """The tests by task, validation and kind."""
+    kinds, found = pairs(cohort), dict[tuple[str, str, str], list[dict[Any, Any]]]()
+    for validation, table in (("cv", results.comparisons), ("external", results.external_comparisons)):
+        for row in table.to_dict("records"):
+            found.setdefault((row["task"], validation, kinds[row["experiment"], row["baseline"]]), []).append(row)
+    return found
 
 
 def _run_times(cohort: Cohort, results: Scores) -> list[dict[str, Any]]:
@@ -84,40 +93,61 @@ def _run_times(cohort: Cohort, results: Scores) -> list[dict[str, Any]]:
     return rows
 
 
-def _losses(cohort: Cohort) -> list[dict[str, Any]]:
-    """People by diagnosis: how many are in, and how many are out for each kind of reason."""
-    inside = {member.participant_id: member.diagnosis for member in reversed(cohort.members)}
-    out = {e.participant_id: e.kind for e in cohort.exclusions if e.participant_id not in inside}
-    counts = Counter((diagnosis, "included") for diagnosis in inside.values())
-    counts.update((cohort.diagnoses.get(person, "unknown"), kind) for person, kind in out.items())
-    kinds = ["included", *sorted(set(out.values()))]
-    names = in_order(diagnosis for diagnosis, _ in counts)
-    return [{"diagnosis": name} | {kind: counts[name, kind] for kind in kinds} for name in names]
+def _write_tables(group: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    for name, table in tables.items():
+        if len(table):
+            write_table(group / f"{name}.tsv", table)
 
 
 def write_study_report(
-    path: Path, cohort: Cohort, tables: StudyTables, exhibits: dict[str, list[Exhibit]], exhibit_folder: Path
+    path: Path, cohort: Cohort, tables: StudyTables, exhibits: Mapping[tuple[str, str], Sequence[Exhibit]], group: Path
 ) -> str:
-    baselines = [e.name for e in cohort.experiments if cohort.method(e.method).baseline]
-    paragraph, references = methods_paragraph(cohort)
-    used = {status.scan.key for member in cohort.members for status in member.statuses.values()}
+    """``exhibits`` are by experiment and task. ``group`` is the study's folder, whose other files are written."""
+    results, methods, link = tables.results, method_table(cohort), quote(cohort.derivatives.group.name)
+    figures = Figures(cohort.store, group / "figures", f"{link}/figures", cohort.synthetic)
+    summary, parts = summarise(cohort, results, methods), methods_parts(cohort)
+    warnings = confound_warnings(tables.confounds) + quality_warnings(tables.quality)
+    performances = list(_performances(cohort, results, methods, figures))
+    text, references = cited(cohort, parts)
+    said = text | {"question": summary.question, "people": summary.people, "warnings": " ".join(warnings)}
+    said["conclusion"] = " ".join(summary.conclusion())
+    said["predictors"] = " ".join(methods["name"] + ": " + methods["description"])
+    written = {
+        "methods": methods,
+        "table1": table_one(cohort),
+        "calibration": pd.DataFrame([row for found in performances for row in found.calibration]),
+        "predictive_values": pd.DataFrame([row for found in performances for row in found.predictive]),
+        "tripod-ai": checklist(cohort, said, tables.subgroups),
+    }
+    _write_tables(group, written)
+    write_text(group / "references.bib", bibliography(references))
+    write_text(group / SUMMARY_FILE, summary.text())
     return render(
         path,
         "study.html",
         cohort,
         tables=tables,
-        scores={(r["experiment"], r["task"], r["validation"]): r for r in tables.results.metrics.to_dict("records")},
-        baselines=baselines,
-        warnings=confound_warnings(tables.confounds) + quality_warnings(tables.quality),
-        sections=_sections(cohort, tables, baselines),
-        run_times=_run_times(cohort, tables.results),
-        losses=_losses(cohort),
+        written=written,
+        summary=summary,
+        warnings=warnings,
+        methods=_ranked(methods, results.metrics),
+        names=dict(zip(methods["experiment"], methods["name"], strict=True)),
+        baselines=methods["experiment"][methods["baseline"]].tolist(),
+        titles={task: task_title(cohort.target(task)) for task in cohort.tasks},
+        chart=_score_figure(cohort, results.metrics, methods, figures),
+        flow=figures.add("flow", draw_flow, flow_table(cohort)),
+        losses=losses(cohort),
+        sets=SETS,
+        performances=performances,
+        comparisons=_comparisons(cohort, results),
+        kinds=KINDS,
+        scores={(r["experiment"], r["task"], r["validation"]): r for r in results.metrics.to_dict("records")},
+        run_times=_run_times(cohort, results),
         exhibits=exhibits,
-        exhibit_folder=exhibit_folder,
-        scans=worst_first(cohort.statuses),
-        used=used,
         norms=tables.deviations and norms_section(tables.deviations, cohort.targets),
         change=tables.courses and change_section(tables.courses, cohort.targets, not cohort.timeline_columns),
-        paragraph=paragraph,
+        group=group,
+        link=link,
+        paragraph=" ".join(filter(None, text.values())),
         references=references,
     )

@@ -17,6 +17,7 @@ from nipype_adsig.settings import (
     LABELS,
     PREPROCESSING,
     PROVENANCE,
+    REPORT,
     STUDY,
     UNRECORDED_PREPROCESSING,
     VALIDATION,
@@ -32,7 +33,7 @@ STUDY_FORMAT = 2
 
 def _recorded(settings: Settings) -> dict[str, Any]:
     """All that shapes the results; how and where the jobs ran does not."""
-    return settings.of(STUDY, VALIDATION, LABELS, CONFOUNDS, PREPROCESSING) | settings.method_settings
+    return settings.of(STUDY, VALIDATION, LABELS, CONFOUNDS, PREPROCESSING, REPORT) | settings.method_settings
 
 
 def inputs_digest(plan: Plan) -> str:
@@ -93,6 +94,7 @@ def refuse_replacing(plan: Plan) -> None:
     before, now = _record_in(path), _recorded(plan.settings) | {"BIDS_DIR": plan.source.resolve()}
     remedy, inputs = "keep it and give this one a --study NAME, or replace it with --overwrite", before.pop("inputs")
     spared = _idle(plan) | ({"BIDS_DIR"} if inputs and plan.source.is_file() else set())  # A table counts by content.
+    spared |= {name.replace("_", "-") for name in options_in(REPORT)}  # These change no model and no score.
     if changed := sorted(name for name in set(before | now) - spared if before.get(name) != now.get(name)):
         raise InputError(f"{path.parent} holds a finished study with another {', '.join(changed)}: {remedy}")
     if inputs not in (None, plan.inputs_digest):

@@ -43,7 +43,18 @@ def test_outputs_follow_the_documented_layout(finished):
     assert list(table(out / "exclusions.tsv")) == ["participant_id", "session_id", "file", "kind", "reason"]
     metrics, predictions = table(out / "group/metrics.tsv"), table(out / "group/predictions.tsv")
     scores = [score + end for score in SCORES for end in ("", "_sd", "_low", "_high")]
-    assert list(metrics) == ["experiment", "method", "maps", "fusion", "task", "validation", "n", *scores, "synthetic"]
+    assert list(metrics) == [
+        "experiment",
+        "method",
+        "maps",
+        "fusion",
+        "task",
+        "validation",
+        "n",
+        *scores,
+        "brier",
+        "synthetic",
+    ]
     assert metrics.groupby("task")["n"].first().sort_values().tolist() == [12, 12, 12, 18, 18]
     models = {f"{row.experiment}_{row.task}.adsig" for row in metrics.itertuples()}
     assert {path.name for path in (out / "group/models").iterdir()} == models
@@ -64,7 +75,7 @@ def test_the_planted_change_is_found_and_explained(finished, desc):
 
 def test_the_report_is_one_self_contained_page(finished):
     page = (finished[1] / "report.html").read_text()
-    assert page.count("<img") == page.count('src="data:image/') == 18 + 5 + 5
+    assert page.count("<img") == page.count('src="data:image/') == 2 + 5 + 5  # Scores and flow; curves; words.
     assert "http" not in page.replace("base64,", " ").split("<img")[0]
     for text in ["Research use only", "stratified 3-fold", "Lowe DG", "demographics"]:
         assert text in page

@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.learning.metrics import HeldOut
 from nipype_adsig.methods.base import Experiment
-from nipype_adsig.report.charts import pooled_roc
+from nipype_adsig.report.paper.curves import pooled_roc
+from nipype_adsig.report.paper.performance import confusion_matrix
 from nipype_adsig.report.paragraph import methods_paragraph
-from nipype_adsig.report.study import confusion_matrix
 from nipype_adsig.report.wording import quality_warnings
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.evaluation.comparisons import comparison_table, pairs

@@ -5,16 +5,19 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from nipype_adsig.dataset.derivatives import TEMPLATE
+from nipype_adsig.dataset.tables import write_table
 from nipype_adsig.descriptors.scan import Box, sample
 from nipype_adsig.files import atomic
 from nipype_adsig.imaging.images import save_image
 from nipype_adsig.imaging.templates import load_template
-from nipype_adsig.methods.base import Training
+from nipype_adsig.methods.base import Exhibit, Training
+from nipype_adsig.methods.explain.peaks import peak_rows
 
 SMOOTHING_MM = 2.5
 _PAD_MM = 16
@@ -38,12 +41,22 @@ def save_figure(figure: Figure, stem: Path, desc: str) -> str:
     return path.name
 
 
-def save_map(location: nib.Nifti1Image, training: Training, name: str, stem: Path, desc: str) -> str:
+def shared_space(training: Training, name: str) -> bool:
+    """Whether the scans came in one space of their own, and were not registered to the template."""
+    return training.images(0, name).affine_file is None
+
+
+def save_map(location: nib.Nifti1Image, stem: Path, desc: str, shared: bool) -> str:
     """Returns the file's name."""
-    space = "" if training.images(0, name).affine_file is None else f"_space-{TEMPLATE}"
-    file = stem.with_name(f"{stem.name}{space}_desc-{desc}_statmap.nii.gz")
+    file = stem.with_name(f"{stem.name}{'' if shared else f'_space-{TEMPLATE}'}_desc-{desc}_statmap.nii.gz")
     save_image(location, file)
     return file.name
+
+
+def background(box: Box, training: Training, name: str, shared: bool) -> np.ndarray:
+    """The template, or in a shared space the mean of some scans."""
+    scans = [training.images(row, name).map(name) for row in range(min(len(training.y), _AVERAGED_SCANS)) if shared]
+    return np.mean([sample(image, box, 1, "grid-constant") for image in scans or [load_template()]], axis=0)
 
 
 def draw_location(
@@ -54,13 +67,17 @@ def draw_location(
     stem: Path,
     desc: str,
     outline: np.ndarray | None = None,
-) -> str:
-    """Save the map, draw it through its peak with a mask's ``outline``, and return a sentence on where that is."""
-    box, values = Box(location.shape, location.affine), np.asarray(location.dataobj)
-    shared = training.images(0, name).affine_file is None
-    scans = [training.images(row, name).map(name) for row in range(min(len(training.y), _AVERAGED_SCANS)) if shared]
-    anatomy = np.mean([sample(image, box, 1, "grid-constant") for image in scans or [load_template()]], axis=0)
-    file = save_map(location, training, name, stem, desc)
+) -> Exhibit:
+    """Save the map and the figure, with the map drawn through its peak and a mask's ``outline``.
+
+    The exhibit lists the peaks, and its caption is the end of a sentence on where the first one is.
+    """
+    box, values, shared = (
+        Box(location.shape, location.affine),
+        np.asarray(location.dataobj),
+        shared_space(training, name),
+    )
+    anatomy = background(box, training, name, shared)
     peak = np.unravel_index(values.argmax(), values.shape)
     axes = figure.subplot_mosaic([[1, 2], [0, 2]], gridspec_kw={"left": 0.02, "right": 0.98, "wspace": 0.04})
     for plane, axis in axes.items():
@@ -73,4 +90,11 @@ def draw_location(
         axis.set_axis_off()
     axes[2].set_title("left is on the left", fontsize=7)
     position = ", ".join(f"{mm:.0f}" for mm in apply_affine(location.affine, peak))
-    return f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space ({file})."
+    files, peaks = (
+        {"NIfTI": save_map(location, stem, desc, shared)},
+        peak_rows(location, training.images(0, name) if shared else None),
+    )
+    if peaks:
+        files["peaks"] = Path(write_table(stem.with_name(f"{stem.name}_peaks.tsv"), pd.DataFrame(peaks))).name
+    caption = f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space."
+    return Exhibit(caption=caption, image=save_figure(figure.figure, stem, desc), table=peaks, files=files)

@@ -44,11 +44,13 @@ def explain_clusters(channel: Channel, k: int, training: Training, stem: Path) -
         axes["silhouette"].plot(CLUSTER_COUNTS[1:], silhouettes[1:], ".-")
         middle = np.mean([scan[len(scan) // 2] for scan in slices[members]], axis=0)
         axes[name].imshow(middle, cmap="gray", vmin=0, vmax=255)
-        axes[name].set(xticks=[], yticks=[], ylabel=name)
+        axes[name].set(xticks=[], yticks=[])
+        axes[name].set_ylabel(name, parse_math=False)
     for name, title in (("elbow", "share of variance within clusters"), ("silhouette", "silhouette")):
         axes[name].axvline(k, color="0.85", zorder=0)
         _tidy(axes[name], xlabel="clusters", ylabel=title)
-    axes["elbow"].legend(frameon=False)
+    for text in axes["elbow"].legend(frameon=False).get_texts():
+        text.set_parse_math(False)
     scores = [silhouette(histogram, cluster_levels(histogram, k)[0]) for histogram in histograms]
     caption = (
         f"k-means on {channel[0]}: the elbow curve and silhouette (means of up to {CURVES_A_CLASS} scans a class), "

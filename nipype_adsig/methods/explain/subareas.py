@@ -10,7 +10,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from nipype_adsig.methods.base import Exhibit, Experiment, Training, channel_column
-from nipype_adsig.methods.explain.location import draw_location, save_figure
+from nipype_adsig.methods.explain.location import draw_location
 
 _PAD_MM = 16
 _LEAST_MERIT = 0.01
@@ -40,6 +40,6 @@ def explain_subareas(experiment: Experiment, fitted: Any, training: Training, st
     where = draw_location(figure, location, training, experiment.maps[0], stem, "subareas")
     caption = (
         f"The {len(chosen)} of {len(cells)} sub-areas whose histograms were kept, brighter where they classify "
-        f"better and overlap; {where}"
+        f"better and overlap; {where.caption}"
     )
-    return [Exhibit(caption=caption, image=save_figure(figure, stem, "subareas"))]
+    return [where.model_copy(update={"caption": caption})]

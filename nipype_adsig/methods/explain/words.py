@@ -12,10 +12,11 @@ from scipy import ndimage, stats
 from nipype_adsig.descriptors.slices import patch_at, patch_mm
 from nipype_adsig.learning.selection import fisher_scores
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training, channel_column
-from nipype_adsig.methods.explain.location import density_map, draw_location, save_figure, save_map
+from nipype_adsig.methods.explain.location import density_map, draw_location, save_map, shared_space
 from nipype_adsig.methods.explain.pattern import pattern_map
 
 TELLING_WORDS, SHOWN_WORDS, PATCHES = 12, 6, 4
+_TITLE_LETTERS = 10  # As many as fit over a patch.
 _CANDIDATES = 3 * TELLING_WORDS
 # Shares of the peak density: from the first, keypoints' patches count; from the second, keypoints are outlined.
 SOME_KEYPOINTS, MANY_KEYPOINTS = 0.1, 0.3
@@ -72,7 +73,9 @@ def _draw_patches(figure: Any, words: list[_Word], training: Training) -> None:
         axis.set_axis_off()
     for column, word in zip(axes.T, words, strict=False):
         commoner = training.classes[-1 if word.sign > 0 else 0]
-        column[0].set_title(f"{word.channel[0]} word {word.number}\nmore in {commoner}", fontsize=7)
+        lines = [f"{word.channel[0]} {word.number}", "more in", commoner]
+        fitting = (line if len(line) <= _TITLE_LETTERS else f"{line[: _TITLE_LETTERS - 1]}…" for line in lines)
+        column[0].set_title("\n".join(fitting), fontsize=7, parse_math=False)
         for axis, index in zip(column, np.argsort(word.distances), strict=False):
             patch = patch_at(training.images(word.rows[index], word.channel[0]), word.channel[0], word.places[index])
             axis.imshow(patch, cmap="gray")
@@ -100,15 +103,15 @@ def explain_words(experiment: Experiment, fitted: Any, training: Training, stem:
         return []
     figure = Figure(figsize=(11, 3.3))
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[4.6, 6.4])[0]
-    left.subplots_adjust(0.01, 0.02, 0.99, 0.86)
+    left.subplots_adjust(0.01, 0.02, 0.99, 0.84)
     _draw_patches(left, words, training)
     density = _density(words, training.y)
-    keypoints = save_map(density, training, name, stem, "keypoints")
+    keypoints = save_map(density, stem, "keypoints", shared_space(training, name))
     outline = np.asarray(density.dataobj) >= MANY_KEYPOINTS
     where = draw_location(right, _source(words, density, training), training, name, stem, "words", outline)
     caption = (
         f"The {min(len(words), SHOWN_WORDS)} words that best tell {training.classes[-1]} from {training.classes[0]}, "
-        f"each with its closest patches. Blue lines: where the keypoints of the best {len(words)} fall ({keypoints}). "
-        f"Heat: the part of their patches that varies with them; {where}"
+        f"each with its closest patches. Blue lines: where the keypoints of the best {len(words)} fall. "
+        f"Heat: the part of their patches that varies with them; {where.caption}"
     )
-    return [Exhibit(caption=caption, image=save_figure(figure, stem, "words"))]
+    return [where.model_copy(update={"caption": caption, "files": where.files | {"keypoints": keypoints}})]

@@ -1,0 +1,57 @@
+"""How much each named feature moves a model's answer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.dataset.tables import write_table
+from nipype_adsig.methods.base import Exhibit, Training
+
+SHOWN = 15
+# Beyond this, only the features that vary most with the answer are tried, since each costs a prediction.
+MOST_FEATURES = 300
+_PEOPLE = 50
+
+
+def _answers(fitted: Any, standard: np.ndarray) -> np.ndarray:
+    """The log-odds of the last class against the first, or the predicted number, from standardised features."""
+    if hasattr(fitted, "regressor_"):
+        return fitted.regressor_.predict(standard)
+    scores = fitted.classifier_.class_scores(standard)
+    return fitted.sharpness_ * (scores[:, -1] - scores[:, 0])
+
+
+def coefficient_table(fitted: Any, X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The largest first. A coefficient is the answer's change over one standard deviation of the feature.
+
+    It is exact for a linear model, and for any other the mean over some of the training people.
+    """
+    standard = fitted.selector_.transform(fitted.encode(X))
+    answers = _answers(fitted, standard)
+    correlations = (answers - answers.mean()) @ standard / len(answers) / (answers.std() or 1)
+    some, rows = standard[:: -(-len(standard) // _PEOPLE)], []
+    for column in np.argsort(-np.abs(correlations), kind="stable")[:MOST_FEATURES]:
+        moved = np.vstack([some, some])
+        moved[:, column] += np.repeat([0.5, -0.5], len(some))
+        above, below = _answers(fitted, moved).reshape(2, -1).mean(axis=1)
+        name, spread = names[fitted.selector_.selected_[column]], fitted.selector_.scale_[column]
+        rows.append((name, above - below, correlations[column], spread))
+    table = pd.DataFrame(rows, columns=["feature", "coefficient", "correlation", "sd"])
+    return table.sort_values("coefficient", key=abs, ascending=False, kind="stable")
+
+
+def explain_coefficients(fitted: Any, training: Training, names: Sequence[str], stem: Path) -> list[Exhibit]:
+    table = coefficient_table(fitted, training.X, names)
+    file = Path(write_table(stem.with_name(f"{stem.name}_coefficients.tsv"), table))
+    answer = f"the log-odds of {training.classes[-1]} against {training.classes[0]}"
+    caption = (
+        f"The {min(len(table), SHOWN)} largest coefficients among {len(names)} features: the change in "
+        f"{'the prediction' if hasattr(fitted, 'regressor_') else answer} for one standard deviation more, with the "
+        "others held still. Related features share or offset a coefficient, so each one's correlation with the "
+        "model's answer is given too."
+    )
+    shown = table.drop(columns="sd").head(SHOWN).to_dict("records")
+    return [Exhibit(caption=caption, table=shown, bars="coefficient", files={"data": file.name})]
