@@ -49,7 +49,7 @@ def _boxes(scan: ScanImages) -> Iterator[Box]:
 
 def voxel_positions(scan: ScanImages, voxel_mm: int) -> np.ndarray:
     """Where each value of :func:`region_voxels` lies, in template mm or in the space that the scans share."""
-    grids = [Grid(*box).moved(np.linalg.inv(scan.from_template)) for box in _boxes(scan)]
+    grids = [Grid(box.shape, box.affine).moved(np.linalg.inv(scan.from_template)) for box in _boxes(scan)]
     lattices = [grid.points().reshape(*grid.shape, 3)[::voxel_mm, ::voxel_mm, ::voxel_mm] for grid in grids]
     return np.vstack([lattice.reshape(-1, 3) for lattice in lattices])
 
@@ -62,6 +62,6 @@ def region_voxels(scan: ScanImages, name: str, fwhm_mm: float = 4.0, voxel_mm: i
     vectors = []
     for box in _boxes(scan):
         smoothed = ndimage.gaussian_filter(scan.windowed(name, box, order=1), fwhm_mm * _SIGMA_PER_FWHM, mode="nearest")
-        seen = Grid.of(scan.map(name)).contains(Grid(*box).points()).reshape(box.shape)
+        seen = Grid.of(scan.map(name)).contains(Grid(box.shape, box.affine).points()).reshape(box.shape)
         vectors.append(np.where(seen, smoothed, np.nan)[::voxel_mm, ::voxel_mm, ::voxel_mm].ravel())
     return np.concatenate(vectors, dtype=np.float32)

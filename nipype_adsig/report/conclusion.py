@@ -99,7 +99,7 @@ class _Evidence:
         return all((name, other) in self.tests and self.tests[name, other]["high"] < margin for name in names)
 
     def against(self, name: str, other: str) -> str:
-        test, digits = self.tests[name, other], "+.2f" if self.score == "auc" else "+.3g"
+        test, digits = self.tests[name, other], "+.2f" if self.score == "auc" else "+.2g"
         gain, low, high = (format(test[key], digits) for key in ("difference", "low", "high"))
         p = p_value(test["p_holm"])
         return f"gain {gain} ({low} to {high}; {'adjusted ' * (len(self.methods) > 1)}p {'= ' * (p[0] != '<')}{p})"
