@@ -155,6 +155,8 @@ def _performance(cohort: Cohort) -> Iterator[str]:
         prevalence = cohort.settings.prevalence
         at = f"a prevalence of {100 * prevalence:g}%" if prevalence else "each set's own prevalence"
         yield f"Decision curves [@vickers] and predictive values were computed at {at}."
+    if any(experiment.method in ("voxels", "ensemble") for experiment in cohort.experiments):
+        yield "Weight patterns were each place's correlation with the score of the model fitted on everyone [@haufe]."
 
 
 def methods_parts(cohort: Cohort) -> dict[str, str]:
