@@ -17,7 +17,9 @@ from nipype_adsig.imaging.regions.labelled import labelled_voxels
 from nipype_adsig.imaging.regions.tissue import Tissues
 
 # An affine matrix puts a tenth of a cortical region outside a stripped brain.
-LEAST_COVERAGE, LEAST_FIT = 0.8, 0.4
+LEAST_COVERAGE = 0.8
+# Real scans measured 0.72 or more, a badly atrophied one included, and noise in place of a region 0.41.
+LEAST_FIT = 0.5
 AROUND_MM = 8
 
 

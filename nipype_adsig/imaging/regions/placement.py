@@ -23,7 +23,7 @@ from nipype_adsig.imaging.shared_regions import labels_on_grid
 _BRAIN = ((-80, -114, -74), (80, 80, 88))
 # Thick slices may show no voxel of pure fornix, and a young temporal horn no fluid. So much is kept in any case.
 LEAST_SHARE, FEWEST_VOXELS = 0.01, 3
-THICKEST_CORTEX_MM = 5.0
+THICKEST_CORTEX_MM = 6.0
 
 
 class Further(NamedTuple):
@@ -50,9 +50,9 @@ def add_regions(
     ours[np.isin(ours, [label for label in carried.labels if label > 0 and given is not None])] = 0
     theirs, warp, faint = np.zeros_like(ours), None, set[int]()
     if carried:
-        warp = warp_to_template(tissues.brain, affine)
+        warp, depth = warp_to_template(tissues.brain, affine), tissues.depth(medial)
         for parts in _by_kind(carried):
-            faint |= _carry(parts, ours if parts[0][2] > 0 else theirs, tissues, affine, warp)
+            faint |= _carry(parts, ours if parts[0][2] > 0 else theirs, tissues, depth, affine, warp)
     images = [from_ras(labels, medial) for labels in (ours, theirs)]
     try:
         quality = check_further(tissues, *images, affine, warp, chosen.described.further)
@@ -84,7 +84,14 @@ def _by_kind(regions: RegionSet) -> list[list[Part]]:
     return list(kinds.values())
 
 
-def _carry(parts: list[Part], labels: np.ndarray, tissues: Tissues, affine: np.ndarray, warp: Warp) -> set[int]:
+def _carry(
+    parts: list[Part],
+    labels: np.ndarray,
+    tissues: Tissues,
+    depth: nib.Nifti1Image | None,
+    affine: np.ndarray,
+    warp: Warp,
+) -> set[int]:
     """Give each part the free voxels of its tissue in its territory; return the labels that found too few."""
     template, scan = Grid.box(*_BRAIN, 1.0), Grid.of(tissues.brain)
     territories = template.image(painted(parts, template, territory))
@@ -94,9 +101,9 @@ def _carry(parts: list[Part], labels: np.ndarray, tissues: Tissues, affine: np.n
     voxels = np.argwhere(near & tissues.seen & (labels == 0))
     owners = sample(territories, warp(apply_affine(np.linalg.solve(affine, scan.affine), voxels)), order=0)
     likeness, faint = tissues.likeness(parts[0][0].tissue, tuple(voxels.T)), set()
-    if tissues.from_white is not None:
+    if depth is not None:
         cortex = np.isin(owners, CORTEX.labels)
-        far = sample(tissues.from_white, apply_affine(scan.affine, voxels[cortex])) > THICKEST_CORTEX_MM
+        far = sample(depth, apply_affine(scan.affine, voxels[cortex])) > THICKEST_CORTEX_MM
         likeness[np.flatnonzero(cortex)[far]] = -np.inf
     for _, _, label in parts:
         own = np.flatnonzero(owners == label)

@@ -10,9 +10,9 @@ from scipy import ndimage
 from nipype_adsig.core.regions import Tissue
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
-from nipype_adsig.imaging.grids import Grid, largest_component, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.grids import Grid, largest_component, resample_mask, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.t1w.anatomy import mask_brain
-from nipype_adsig.imaging.t1w.tissues import Levels, tissue_levels
+from nipype_adsig.imaging.t1w.tissues import tissue_levels
 
 # The usual floor of a tract's FA; and halfway from CSF to grey matter in the T1-like image of diffusion maps.
 WHITE_FA, GREY_FA, FLUID_BELOW = 0.2, 0.3, 0.475
@@ -27,8 +27,19 @@ class Tissues(NamedTuple):
     fluid: np.ndarray
     white: np.ndarray
     not_white: np.ndarray
-    # In mm, where the scan tells.
-    from_white: nib.Nifti1Image | None = None
+    # A coarse mask of the brain's white matter, where the scan shows it sharply.
+    core: nib.Nifti1Image | None = None
+
+    def depth(self, medial: nib.Nifti1Image) -> nib.Nifti1Image | None:
+        """The mm from what lies under cortex. Dura and nerves look like cortex, but have nothing under them.
+
+        In atrophy the white matter under the entorhinal cortex fades, so the hippocampus and amygdala count too.
+        """
+        if self.core is None:
+            return None
+        grid = Grid.of(self.core)
+        under = (values(self.core) > 0) | resample_mask(medial, grid, order=0)
+        return grid.image(ndimage.distance_transform_edt(~under, voxel_sizes(grid.affine)).astype(np.float32))
 
     def likeness(self, tissue: Tissue, where: tuple[np.ndarray, ...]) -> np.ndarray:
         fluid = self.fluid[where]
@@ -52,14 +63,9 @@ def t1w_tissues(t1w: nib.Nifti1Image, affine: np.ndarray) -> Tissues:
     white = data - (np.float32(levels.white) + np.minimum(beside, np.float32(levels.grey))) / 2
     fluid = np.float32((csf + levels.grey) / 2) - data * brain
     stripped = Grid.of(image).image(data * brain)
-    return Tissues(stripped, values(image) != 0, fluid, white, not_white, _from_white(stripped, levels))
-
-
-def _from_white(brain: nib.Nifti1Image, levels: Levels) -> nib.Nifti1Image:
-    """The distance from the brain's white matter. Dura and nerves look like cortex, but have none under them."""
-    small = shrink(brain, 2.0)
-    white = largest_component(values(small) > levels.grey + 0.4 * (levels.white - levels.grey))
-    return Grid.of(small).image(ndimage.distance_transform_edt(~white, voxel_sizes(small.affine)).astype(np.float32))
+    small = shrink(stripped, 2.0)
+    core = largest_component(values(small) > levels.grey + 0.4 * (levels.white - levels.grey))
+    return Tissues(stripped, values(image) != 0, fluid, white, not_white, Grid.of(small).image(core))
 
 
 def diffusion_tissues(fa: nib.Nifti1Image, md: nib.Nifti1Image, mask: nib.Nifti1Image | None = None) -> Tissues:
