@@ -47,7 +47,7 @@ class Design(BaseModel):
                 design.covariates, usable = [*design.covariates, name], left
         if len(ages := controls["age"][usable].dropna()) >= usable.sum() / 2:
             starts = np.arange(0, 125, BAND_YEARS)
-            near = np.abs(ages.to_numpy()[:, None] - starts - BAND_YEARS / 2) <= 1.5 * BAND_YEARS
+            near = np.abs(ages.to_numpy()[:, None] - starts - BAND_YEARS / 2) < 1.5 * BAND_YEARS
             design.bands = starts[near.sum(axis=0) >= 2].tolist()
             places = next(own for fewest, own in _KNOTS.items() if len(ages) >= fewest)
             design.knots = [ages.mean() + place * ages.std() for place in places if ages.nunique() >= 10]
