@@ -124,7 +124,7 @@ def publish_study(cohort: Cohort) -> str:
     fits = Fits(cohort)
     results = collect_scores(fits)
     exclusions = cohort.exclusions + exclusions_of_others(cohort)
-    everyone = all_statuses(cohort, cohort.statuses) if cohort.statuses else []
+    everyone = [] if cohort.source.is_file() else all_statuses(cohort, cohort.statuses)
     usable = usable_scans(everyone, exclusions)
     tables = StudyTables(
         results, demographic_table(cohort), confound_table(cohort), subgroup_table(cohort, results.runs),

@@ -34,4 +34,5 @@ def test_the_folder_is_run_again_to_the_same_predictions_and_the_users_files_sta
     assert status == 0, said
     np.testing.assert_allclose(pd.read_csv(out / "group/predictions.tsv", sep="\t")["p_AD"], before["p_AD"], atol=0.02)
     assert adsig(*data.arguments(out, "--method", "demographics", "--overwrite"))[0] == 0
+    assert len(pd.read_csv(out / "measures.tsv", sep="\t")) == 6
     assert mine.read_text() == "mine" and not list(out.rglob("kept-*")) and not list(out.glob("group/*/sift-bow*"))

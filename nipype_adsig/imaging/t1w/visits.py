@@ -115,13 +115,12 @@ def _compare_side(scans: Sequence[VisitScan], label: int) -> tuple[np.ndarray, f
     outline = np.mean([resample(s.regions, own, 0) == label for s, own in zip(scans, grids, strict=True)], axis=0)
     if likeness < LEAST_LIKENESS or not (inside := outline >= 0.5).any():
         return np.ones(len(scans)), likeness
-    outward, inward = ndimage.distance_transform_edt(~inside), ndimage.distance_transform_edt(inside)
-    steady = (outward > 1.8) | (inward > 1.5)
+    steady = (ndimage.distance_transform_edt(~inside) > 1.8) | (ndimage.distance_transform_edt(inside) > 1.5)
     images, flows = _deform_to_mean(np.array([image / image.mean() for image in moved]), steady)
-    mean, summed = images.mean(axis=0), outward <= 1
+    mean = images.mean(axis=0)
     grey = np.median(mean[inside])
     # Stripping makes CSF look blacker than it is, and a young brain shows next to none.
     csf = np.clip(np.percentile(mean, 1), 0.25 * grey, 0.7 * grey)
     tissue = (mean + _excesses(images, steady) - csf) / (grey - csf)
-    amounts = np.array([np.sum((own * flow.jacobian())[summed]) for own, flow in zip(tissue, flows, strict=True)])
+    amounts = np.array([np.sum((own * flow.jacobian())[inside]) for own, flow in zip(tissue, flows, strict=True)])
     return 1 + (amounts - amounts.mean()) / outline.sum(), likeness
