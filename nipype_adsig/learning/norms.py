@@ -119,7 +119,7 @@ def _varied(values: np.ndarray) -> np.ndarray:
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(values, np.finfo(float).tiny))
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 class Norms(BaseModel):
@@ -215,11 +215,12 @@ def fit_norms(controls: pd.DataFrame, values: pd.DataFrame) -> Norms | None:
     sites = sorted(sizes.index[sizes >= FEWEST_AT_SITE])
     # The first group pools the people of the sites that are too small for a level of their own.
     groups, terms = np.eye(len(sites) + 1)[pd.Index(sites).get_indexer(pd.Index(site)) + 1], terms - means
-    logs = _logs(seen)
+    positive = np.nanmin(seen, axis=0) > 0
+    logs = _logs(np.where(positive, seen, 1))
     plain, in_logs = _regress(terms, groups, seen), _regress(terms, groups, logs)
     with np.errstate(divide="ignore", invalid="ignore"):
         gain = plain.degrees * (np.log(plain.sd / in_logs.sd) - np.nanmean(logs, axis=0))
-    logged = (np.nanmin(seen, axis=0) > 0) & (gain > _LOG_GAIN)
+    logged = positive & (gain > _LOG_GAIN)
     fit = _Fit(*(np.where(logged, a.T, b.T).T for a, b in zip(in_logs, plain, strict=True)))
     kept = (fit.degrees >= FEWEST_DEGREES) & (fit.sd > _LEAST_LEFT * np.nanstd(np.where(logged, logs, seen), axis=0))
     if not kept.any():

@@ -10,6 +10,7 @@ import pandas as pd
 
 from nipype_adsig.dataset.cells import typed_column
 from nipype_adsig.dataset.columns import USUAL_NAMES, person_column
+from nipype_adsig.dataset.conversion import Clock
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import read_labels, read_visits
 from nipype_adsig.dataset.scans import Scan
@@ -138,6 +139,10 @@ def time_rows(plan: Plan, source: Source, rows: Sequence[Visit], columns: Sequen
     visits = [rows[place] for place in places]
     try:
         visits = [visit.model_copy(update={"day": source.dates[p]}) for p, visit in zip(places, visits, strict=True)]
+        clock, by_row = Clock(source, {}), dict(zip(places, visits, strict=True))
+        for person, own in groupby(places, key=lambda place: rows[place].participant_id):
+            for place, day in (clock.days(list(own), person) or {}).items():
+                by_row[place].days_since_entry = day
     except InputError as error:
         plan.notes.append(f"The dates are not used for change.tsv: {error}")
     timed = timed_visits(visits, site_column(plan.settings))

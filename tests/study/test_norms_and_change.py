@@ -9,6 +9,9 @@ import pytest
 from nipype_adsig import Results, Study, load_model
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
+from nipype_adsig.settings import load_settings
+from nipype_adsig.study.change import find_courses
+from nipype_adsig.study.planning.table import plan_table
 from nipype_adsig.study.timeline import timed_visits
 
 QUICK = {"method": "clinical", "folds": 2, "repeats": 1, "inner_folds": 2, "plugin": "Linear"}
@@ -67,6 +70,17 @@ def test_external_people_shape_no_norms_and_a_model_holds_nobodys_value(tmp_path
     np.testing.assert_allclose(again.z, away.z.tail(3))
     with pytest.raises(InputError, match="has no norms"):
         load_model(Path(__file__).with_name("stored") / "format-1.adsig").deviations(table)
+
+
+def test_a_table_is_timed_by_a_column_of_months_and_gaps_and_short_spans_do_no_harm(tmp_path):
+    table = pd.DataFrame({"ID": np.repeat(range(8), 3), "visit": [1, 2, 3] * 8, "months": [0, 6, 18.0] * 8})
+    table = table.assign(DX=np.where(table.ID % 2, "AD", "CN"), score=table.ID**2 - 1 - table.ID * table.months / 12)
+    table.loc[3, "score"], table.loc[6:8, "months"] = np.nan, [0, 1, 2]
+    table.sample(frac=1, random_state=0).to_csv(tmp_path / "t.csv", index=False)
+    plan = plan_table(tmp_path / "t.csv", tmp_path / "out", load_settings(columns="score", **QUICK))
+    change = find_courses(plan, []).table(synthetic=False)
+    assert change["score_per_year"].tolist() == pytest.approx([0, -1, -3, -4, -5, -6, -7])
+    assert "score_percent_per_year" not in change
 
 
 @pytest.mark.parametrize(
