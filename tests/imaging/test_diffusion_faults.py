@@ -235,7 +235,7 @@ def test_the_gate_refuses_a_hole_in_tissue_near_the_regions(template_maps):
     for centre in [(12, -20, -4), (-28, -20, -16)]:
         with pytest.raises(UnusableScanError, match="a hole of") as caught:
             check_maps(*template_maps(centre, 8), np.eye(4))
-        assert caught.value.quality["hole_mm3"] > 500
+        assert caught.value.quality["hole_mm3"] > 750
     assert "a hole of" in check_maps(*template_maps((12, -20, -4), 8), np.eye(4), "otsu")["flags"]
     far_away, in_a_cistern = (25, 30, 25), (0, -8, -20)
     for centre in (far_away, in_a_cistern):

@@ -99,9 +99,10 @@ def _clean_run(source: Mapping[str, Any], steps: Steps, partial: bool, order: np
     aligned = steps.correct_motion or steps.repair_slices
     motion = estimate_motion(series, gradients, mask) if aligned else np.tile(np.eye(4), (series.shape[3], 1, 1))
     motion, dropouts = _repair(series, gradients, mask, motion, steps.repair_slices)
-    quality["outlier_slices"] = round(100 * dropouts.count / dropouts.judged, 1)
+    quality["outlier_slices"] = round(100 * dropouts.dark_slices / dropouts.judged, 1)
     if dropouts.losses.sum(axis=1).max() > HARMLESS_LOSS:
-        flags.append(f"{dropouts.count} dark slices of {name} were {'replaced' if steps.repair_slices else 'left in'}")
+        fate = "replaced" if steps.repair_slices else "left in"
+        flags.append(f"{dropouts.dark_slices} dark slices of {name} were {fate}")
 
     # Dark slices that are left in would fit no direction.
     sound = mask if steps.repair_slices else dropouts.spared(mask)

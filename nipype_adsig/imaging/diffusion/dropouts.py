@@ -34,7 +34,7 @@ class Dropouts(NamedTuple):
     judged: int
 
     @property
-    def count(self) -> int:
+    def dark_slices(self) -> int:
         return int(np.count_nonzero(self.losses))
 
     def spared(self, mask: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ _SIZE = "the brain is {:.2f} times as long as the template's: check the voxel si
 # By mask. Models that were trained on Otsu's have seen its gaps of up to 2 mL, and still take such scans.
 HOLE = {
     mask: {"hole_mm3": Limit(150, most, "the maps have a hole of {:.0f} mm3 near the regions")}
-    for mask, most in (("robust", 500), ("otsu", 5000))
+    for mask, most in (("robust", 750), ("otsu", 5000))
 }
 TOO_SMALL, TOO_LARGE = {"brain_scale": Limit(0.825, 0.7, _SIZE)}, {"brain_scale": Limit(1.09, 1.2, _SIZE)}
 STRETCH = {

@@ -90,7 +90,8 @@ def _attempt(anatomy: nib.Nifti1Image, t1w: OwnT1w | None, dwi_mask: str, wide: 
         try:
             # A hole also spoils the fit, and is the better reason to give; but it means nothing in a wrong pose.
             check_pose(image, matrix)
-            found |= check_maps(anatomy, regions, matrix, dwi_mask)
+            # In the maps' own pose, so that the limits mean the same on both routes.
+            found |= check_maps(anatomy, regions, affine, dwi_mask)
             quality = check_regions(anatomy, regions, matrix, route)
         except UnusableScanError as error:
             error.quality = found | error.quality

@@ -75,7 +75,7 @@ def _derived_volumes(signal: np.ndarray, gradients: Gradients, weighted: np.ndar
     logs = np.log(np.maximum(signal, 1e-3 * signal[weighted].mean()))
     trace, levels = logs[weighted].mean(axis=0), np.median(logs, axis=1)
     loss = _usual_loss(gradients.bvals[weighted]).mean()
-    plain = [i for i in np.flatnonzero(~gradients.weighted) if levels[i] - np.median(trace) > POSSIBLE_LOSS[0] * loss]
+    plain = np.flatnonzero(~gradients.weighted & (levels - np.median(trace) > POSSIBLE_LOSS[0] * loss)).tolist()
     if not plain:
         return {}
 
@@ -86,7 +86,7 @@ def _derived_volumes(signal: np.ndarray, gradients: Gradients, weighted: np.ndar
     b0 = next((i for i in plain if not any(is_adc(i, other) for other in plain if other != i)), plain[0])
     spreads = np.std(logs - trace, axis=1)
     found = {}
-    for index in np.flatnonzero(~gradients.weighted | weighted):
+    for index in np.flatnonzero(~gradients.weighted | weighted).tolist():
         like_trace = spreads[index] < 0.3 * np.median(spreads[weighted])
         if index == b0 or not signal[index].any():
             continue
