@@ -1,7 +1,6 @@
 """Rendering pages, and the two small ones: preprocessing, and a person's prediction."""
 
 import base64
-import io
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-from matplotlib.figure import Figure
 
 from nipype_adsig import __version__
 from nipype_adsig.files import write_text
@@ -23,11 +21,6 @@ def data_url(image: bytes | Path) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def png(figure: Figure) -> bytes:
-    figure.savefig(stream := io.BytesIO(), format="png", dpi=100)
-    return stream.getvalue()
-
-
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("nipype_adsig.report")
@@ -36,7 +29,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"number": number, "interval": interval, "p_value": p_value, "data_url": data_url}
     environment.filters["records"] = lambda table: table.to_dict("records")
-    environment.filters["png"] = png
     return environment
 
 

@@ -8,22 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nipype_adsig.core.target import UNKNOWN, Target, in_order
+from nipype_adsig.core.target import UNKNOWN
+from nipype_adsig.report.paper.figures import COLOURS, label
 
-_COLOURS = ("#0072b2", "#e69f00", "#cc3311", "#009e73", "#cc79a7", "#56b4e9", "#555555")
 _ACROSS = 3
-
-
-def group_colours(groups: pd.Series, targets: Sequence[Target]) -> dict[str, str]:
-    return {name: _COLOURS[n % len(_COLOURS)] for n, name in enumerate(in_order(groups, targets))}
 
 
 def named_groups(diagnoses: Sequence[str | None] | pd.Series) -> pd.Series:
     return pd.Series(diagnoses, dtype=object).fillna(UNKNOWN)
 
 
-def panels(names: Sequence[str], colours: dict[str, str]) -> tuple[Figure, list[Axes]]:
-    """A titled panel for each name, under a legend of the groups."""
+def panels(names: Sequence[str], groups: Sequence[str]) -> tuple[Figure, list[Axes], dict[str, str]]:
+    """A titled panel for each name, under a legend of the groups; and the groups' colours."""
+    colours = {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(groups)}
     across, down = min(len(names), _ACROSS), -(-len(names) // _ACROSS)
     height = 2.7 * down + 0.4
     figure = Figure(figsize=(3.3 * across + 0.3, height))
@@ -31,15 +28,12 @@ def panels(names: Sequence[str], colours: dict[str, str]) -> tuple[Figure, list[
     grid = figure.add_gridspec(down, across, wspace=0.3, hspace=0.45, **space)
     axes = [figure.add_subplot(grid[place]) for place in range(len(names))]
     for axis, name in zip(axes, names, strict=True):
-        axis.set_title(name[:44], fontsize=10, parse_math=False)
-        axis.spines[["top", "right"]].set_visible(False)
+        axis.set_title(label(name, 44), fontsize=10)
         axis.tick_params(labelsize=8)
         axis.locator_params(nbins=5)
     handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours.values()]
-    legend = figure.legend(handles, list(colours), loc="upper center", ncols=len(colours), frameon=False, fontsize=9)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return figure, axes
+    figure.legend(handles, [label(name, 24) for name in groups], loc="upper center", ncols=len(groups))
+    return figure, axes, colours
 
 
 def contrast(values: pd.DataFrame, groups: pd.Series) -> pd.Series:
