@@ -3,16 +3,16 @@
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import cast
 
 import nibabel as nib
 import numpy as np
+from isal import igzip, isal_zlib
 from nibabel.affines import voxel_sizes
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
-from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
 from nipype_adsig.core.regions import LABEL_TYPE
@@ -35,7 +35,7 @@ def _opened(path: Path) -> Iterator[nib.Nifti1Image]:
         if not isinstance(stored, nib.Nifti1Image):
             raise _refusal(path, "is not a NIfTI image")
         yield stored
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as error:
         cause = " ".join(str(error).split())
         raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
 
@@ -71,8 +71,13 @@ def load_labels(path: StrPath) -> nib.Nifti1Image:
 
 
 def save_image(image: nib.Nifti1Image, path: StrPath) -> str:
-    with atomic(path) as partial:
-        nib.save(image, partial)
+    with (
+        atomic(path) as partial,
+        partial.open("wb") as file,
+        # ISA-L packs several times as fast as zlib. With no name or date, equal images give equal files.
+        igzip.IGzipFile("", "wb", 1, file, mtime=0) if partial.suffix == ".gz" else nullcontext(file) as stream,
+    ):
+        image.to_stream(stream)
     return str(path)
 
 
@@ -119,8 +124,11 @@ def _checked_affine(stored: nib.Nifti1Image, path: Path) -> np.ndarray:
 def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
     data = np.empty(shape, np.float32, order="F")
-    with ImageOpener(str(path)) as stream, np.errstate(invalid="ignore", over="ignore"):
-        proxy = cast(ArrayProxy, type(stored).from_stream(stream.fobj).dataobj).reshape(shape)
+    with (
+        igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream,
+        np.errstate(invalid="ignore", over="ignore"),
+    ):
+        proxy = cast(ArrayProxy, type(stored).from_stream(stream).dataobj).reshape(shape)
         for volume in np.ndindex(shape[3:]):
             data[..., *volume] = proxy[..., *volume]
             np.nan_to_num(data[..., *volume], copy=False, nan=0.0, posinf=0.0, neginf=0.0)

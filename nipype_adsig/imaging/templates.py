@@ -3,12 +3,14 @@
 The images are cached and shared: copy their values before changing them.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from scipy import ndimage
 
 from nipype_adsig.core.regions import MEDIAL
@@ -34,19 +36,25 @@ def load_template() -> nib.Nifti1Image:
     return nib.Nifti1Image(image.get_fdata(dtype=np.float32), image.affine)
 
 
+def atlas_volumes(name: str, numbers: Iterable[int]) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """Some volumes of a probabilistic atlas, and its affine. Half a gigabyte has to be unpacked to reach them."""
+    with igzip.open(packaged_file(f"atlases/{name}.nii.gz")) as stream:
+        atlas = nib.Nifti1Image.from_stream(stream)
+        return {number: atlas.dataobj[..., number] for number in sorted(numbers)}, atlas.affine
+
+
 @cache
 def load_atlas() -> dict[int, nib.Nifti1Image]:
     """Each region's probability (0 to 1) by label number, on the template's grid."""
     template = load_template()
-    # Kept open, the gzip stream is unpacked once rather than once a region.
-    atlas = nib.Nifti1Image.from_filename(packaged_file("atlases/atlas_harvard_oxford.nii.gz"), keep_file_open=True)
+    volumes, affine = atlas_volumes("atlas_harvard_oxford", ATLAS_VOLUMES.values())
     # The atlas is stored as a crop of the template's grid.
-    corner = np.rint(np.linalg.solve(template.affine, atlas.affine)[:3, 3]).astype(int)
-    crop = tuple(slice(start, start + size) for start, size in zip(corner, atlas.shape[:3], strict=True))
+    corner = np.rint(np.linalg.solve(template.affine, affine)[:3, 3]).astype(int)
+    crop = tuple(map(slice, corner, corner + next(iter(volumes.values())).shape))
     probabilities = {}
     for label, volume in ATLAS_VOLUMES.items():
         probability = np.zeros(template.shape, np.float32)
-        probability[crop] = atlas.dataobj[..., volume] / 100
+        probability[crop] = volumes[volume] / 100
         probabilities[label] = nib.Nifti1Image(probability, template.affine)
     return probabilities
 

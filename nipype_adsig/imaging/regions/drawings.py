@@ -27,7 +27,7 @@ from nipype_adsig.core.regions import (
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.grids import Grid, resample, resample_mask, values
 from nipype_adsig.imaging.images import load_labels
-from nipype_adsig.imaging.templates import load_brain_mask, packaged_file
+from nipype_adsig.imaging.templates import atlas_volumes, load_brain_mask, packaged_file
 
 # A tract's label -> its volume in the Juelich atlas, and the share of the brains there that must have it.
 _JUELICH = {FORNIX.labels[UNSIDED]: (99, 0.5), CINGULUM.labels[LEFT]: (96, 0.3), CINGULUM.labels[RIGHT]: (95, 0.3)}
@@ -90,11 +90,11 @@ def freesurfer_atlas() -> LabelImage:
 
 @cache
 def _tracts() -> LabelImage:
-    atlas = nib.Nifti1Image.from_filename(packaged_file("atlases/atlas_juelich.nii.gz"), keep_file_open=True)
-    labels = np.zeros(atlas.shape[:3], LABEL_TYPE)
+    volumes, affine = atlas_volumes("atlas_juelich", {volume for volume, _ in _JUELICH.values()})
+    labels = np.zeros(next(iter(volumes.values())).shape, LABEL_TYPE)
     for label, (volume, least) in sorted(_JUELICH.items(), key=lambda item: item[1]):
-        labels[atlas.dataobj[..., volume] >= 100 * least] = label
-    return _boxed(nib.Nifti1Image(labels, atlas.affine))
+        labels[volumes[volume] >= 100 * least] = label
+    return _boxed(nib.Nifti1Image(labels, affine))
 
 
 @cache
