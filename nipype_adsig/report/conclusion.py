@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from nipype_adsig.learning.statistics import holm
-from nipype_adsig.report.names import capital, in_words
+from nipype_adsig.report.names import capital, in_words, mid_sentence
 from nipype_adsig.report.wording import p_value
 
 SIGNIFICANCE = 0.05
@@ -51,7 +51,6 @@ class Finding:
 
     task: str
     best: str
-    score: str
     verdict: str
     details: list[str]
     positive: bool = False
@@ -76,7 +75,7 @@ class _Evidence:
         return f"{'AUC' if self.score == 'auc' else 'mean error'} {value} (95% interval {low} to {high})"
 
     def rival(self, name: str) -> str:
-        return self.names[name][:1].lower() + self.names[name][1:]
+        return mid_sentence(self.names[name])
 
     def beats(self, name: str, other: str) -> bool:
         test = self.tests.get((name, other))
@@ -154,13 +153,13 @@ def find(
     metrics = metrics[(metrics["task"] == task) & np.isfinite(metrics[main_score(metrics)])]
     parts = {str(key): rows for key, rows in metrics.groupby("validation")}
     if "cv" not in parts:
-        return Finding(task, "", "n/a", "The study is too small to tell: no fold could be scored.", [])
+        return Finding(task, "", "The study is too small to tell: no fold could be scored.", [])
     found = {key: _Evidence(rows, tests[key][tests[key]["task"] == task], methods) for key, rows in parts.items()}
     inner, outer = found["cv"], found.get("external")
     if not inner.methods:
         best = next(iter(inner.rows))
         details = [f"{inner.names[name]}: {inner.scored(name)}." for name in inner.rows]
-        return Finding(task, best, inner.scored(best), "Only baselines were run, so nothing was compared.", details)
+        return Finding(task, best, "Only baselines were run, so nothing was compared.", details)
     best, verdict, positive = _verdict(inner, inner.methods)
     picked = f", picked from {len(inner.methods)} methods," * (len(inner.methods) > 1)
     details = [f"{inner.names[best]}{picked} had a cross-validated {inner.scored(best)}."]
@@ -177,7 +176,7 @@ def find(
         details += [f"{capital(group)} only {smallest[validation]} people."] * warned
         verdict += f" With only {smallest[validation]} in a group, the study is too small to rely on." * (not warned)
         positive = False
-    return Finding(task, best, last.scored(best), verdict, details, positive)
+    return Finding(task, best, verdict, details, positive)
 
 
 def headline(findings: Sequence[Finding], rivals: Sequence[str]) -> str:

@@ -54,6 +54,14 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def mid_sentence(name: str) -> str:
+    """
+    >>> mid_sentence("Age and sex"), mid_sentence("APOE and age")
+    ('age and sex', 'APOE and age')
+    """
+    return name if name[1:2].isupper() else name[:1].lower() + name[1:]
+
+
 def _columns(columns: Iterable[str]) -> str:
     names = list(columns)
     return in_words(names) if len(names) <= _MOST_COLUMNS else f"{len(names)} columns of the table"
@@ -69,7 +77,7 @@ def _named(plan: Plan, experiment: Experiment) -> tuple[str, str]:
     else:
         name, sentence = experiment.method, (type(method).__doc__ or "A method from another package.").split("\n")[0]
     if experiment.method == "clinical" and not any(other.channels for other in plan.experiments):
-        name = "Columns combined"
+        name = "Combined model"
     several = len({tuple(other.maps) for other in plan.experiments if other.maps}) > 1
     details = [experiment.variant, "+".join(experiment.maps) * (several and not method.baseline)]
     if experiment.fusion in _FUSIONS and experiment.method != "ensemble":

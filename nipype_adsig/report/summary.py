@@ -9,7 +9,7 @@ import pandas as pd
 
 from nipype_adsig.core.target import Target
 from nipype_adsig.report.conclusion import Finding, find, headline
-from nipype_adsig.report.names import in_words, question, task_title
+from nipype_adsig.report.names import in_words, mid_sentence, question, task_title
 from nipype_adsig.report.paper.people import clinical_scores, people_sentence
 from nipype_adsig.study.evaluation.comparisons import ADDED_IMAGES, pairs
 from nipype_adsig.study.evaluation.results import Scores
@@ -68,7 +68,7 @@ def summarise(cohort: Cohort, results: Scores, methods: pd.DataFrame) -> Summary
         find(target.name, results.metrics, tests, methods, _smallest(cohort, target), added)
         for target in cohort.targets
     ]
-    rivals = [name[:1].lower() + name[1:] for name in methods["name"][methods["baseline"]]]
+    rivals = [mid_sentence(name) for name in methods["name"][methods["baseline"]]]
     titled = {task_title(target): finding for target, finding in zip(cohort.targets, findings, strict=True)}
     cautions = list(_cautions(cohort, findings))
     return Summary(question(cohort), people_sentence(cohort), headline(findings, rivals), titled, cautions)

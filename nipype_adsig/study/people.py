@@ -7,10 +7,10 @@ from contextlib import nullcontext, suppress
 import numpy as np
 import pandas as pd
 
-from nipype_adsig.dataset.columns import SOURCE, available, person_column, person_columns
+from nipype_adsig.dataset.columns import available, person_column, person_columns
 from nipype_adsig.dataset.giveaways import giveaways, same_column
 from nipype_adsig.dataset.recoding import SOME_LEVELS, holds_diagnoses, recodes_label
-from nipype_adsig.dataset.tables import column_key, named_column
+from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.dataset.visits import Visit
 from nipype_adsig.errors import InputError
 from nipype_adsig.methods.base import Experiment, channel_column
@@ -72,9 +72,8 @@ def _refuse_giveaways(plan: Plan, names: Sequence[str]) -> None:
 def refuse_bad_columns(plan: Plan) -> None:
     """A feature that merely recodes the label would score perfectly, and one blank on a side would be made up."""
     table, external = people_table(plan, plan.candidates), np.array([c.external for c in plan.candidates])
-    known = dict.fromkeys(name for candidate in plan.candidates for name in candidate.cells)
-    for name in plan.settings.table1_columns:
-        named_column(known, name, SOURCE, "--table1-columns")
+    if described := dict.fromkeys(plan.settings.table1_columns, "--table1-columns"):
+        person_columns(pd.DataFrame([candidate.cells for candidate in plan.candidates], dtype=object), described)
     features = {c for e in plan.experiments if not plan.method(e.method).baseline for c in e.columns}
     for name in [name for name in table if name in features or name in plan.settings.covariates]:
         for side, rows in (("training", ~external), ("external test", external)):

@@ -33,11 +33,12 @@ def density_map(points: np.ndarray, weights: np.ndarray) -> nib.Nifti1Image:
     return nib.Nifti1Image(density / (density.max() or 1), from_matvec(np.eye(3), low))
 
 
-def save_figure(figure: Figure, stem: Path, desc: str) -> str:
+def save_figure(figure: Figure, stem: Path, desc: str, kind: str = "jpg") -> str:
     """Returns the file's name, for an Exhibit."""
-    path = stem.with_name(f"{stem.name}_desc-{desc}.jpg")
+    path = stem.with_name(f"{stem.name}_desc-{desc}.{kind}")
     with atomic(path) as partial:
-        figure.savefig(partial, dpi=100, pil_kwargs={"quality": 85})
+        options: dict[str, Any] = {"pil_kwargs": {"quality": 85}} if kind == "jpg" else {}
+        figure.savefig(partial, dpi=100, **options)
     return path.name
 
 

@@ -109,6 +109,7 @@ def _explain(layers: Mapping[str, _Layer], fitted: Any, training: Training, stem
         f"{'the shared' if shared else 'MNI'} space."
     )
     image = save_figure(figure, stem, "pattern")
+    files |= {kind.upper(): save_figure(figure, stem, "pattern", kind) for kind in ("svg", "pdf")}
     return [Exhibit(caption=caption, image=image, table=table.to_dict("records"), files=files)]
 
 

@@ -27,7 +27,7 @@ def draw_scores(data: pd.DataFrame, score: str) -> Figure:
     external, alone = (data["validation"] == "external").any(), len(tasks) == 1
     height = len(names) * _ROW * (1.5 if external else 1) + 0.1
     figure = Figure(figsize=(WIDTH, height + 0.75))
-    left = _LETTER * max(len(label(name, 48)) for name in names) + 0.3
+    left = _LETTER * max(len(label(name)) for name in names) + 0.3
     step = (WIDTH - left - (1.5 if alone else 0)) / len(tasks)
     least, most = np.nan_to_num([data[f"{score}_low"].min(), data[f"{score}_high"].max()], nan=0.5)
     for number, task in enumerate(tasks):
@@ -55,9 +55,7 @@ def draw_scores(data: pd.DataFrame, score: str) -> Figure:
                 text = "{} ({} to {})".format(*(format(value, ".2f" if score == "auc" else ".3g") for value in own))
                 axis.text(1.01, place, text, transform=axis.get_yaxis_transform(), va="center", fontsize=8.5)
         for place, name in enumerate(names) if number == 0 else ():
-            axis.text(
-                -0.1 / step, place, label(name, 48), transform=axis.get_yaxis_transform(), ha="right", va="center"
-            )
+            axis.text(-0.1 / step, place, label(name), transform=axis.get_yaxis_transform(), ha="right", va="center")
     what = "AUC (0.5 is chance, 1 is perfect)" if score == "auc" else "Mean absolute error (less is better)"
     marks = "filled: cross-validated; open: external" if external else "cross-validated"
     caption = f"{what} with 95% interval; {marks}{'; grey: baselines' * bool(data['baseline'].any())}"

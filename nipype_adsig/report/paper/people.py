@@ -96,7 +96,7 @@ def people_sentence(cohort: Cohort) -> str:
             facts.append(f"aged {table['age'].min():.0f} to {table['age'].max():.0f}")
         if "sex" in table and set(table["sex"].dropna()) == {"F", "M"}:
             facts.append(f"{(table['sex'].dropna() == 'F').mean():.0%} women")
-        start = f"{'External test set: ' * (name == 'external')}{len(members)} people{f' ({groups})' * bool(groups)}"
+        start = f"{'External test set: ' * (name == 'external')}{len(members)} {'synthetic ' * cohort.synthetic}people{f' ({groups})' * bool(groups)}"
         sentences.append(", ".join([start, *facts]) + ".")
     count = len(_left_out(cohort))
     return " ".join(sentences) + f" {count} more {'was' if count == 1 else 'were'} left out." * bool(count)
@@ -124,7 +124,9 @@ def _described_columns(cohort: Cohort, members: Sequence[Member]) -> dict[str, p
         None, [cohort.label_column, settings.outcome, settings.site_column, settings.id_column, "synthetic"]
     )
     taken += [(settings.test_column or "synthetic").partition("=")[0]]
-    spoken_for = set(matching_columns(cells, taken))
+    # A rating such as the CDR is described even where the diagnoses were read from it.
+    spoken_for = {name for name in matching_columns(cells, taken) if not clinical_scores([name])}
+    spoken_for |= set(matching_columns(cells, [settings.outcome] if settings.outcome else []))
     rest = [name for name in cells if name not in spoken_for]
     found = [name for name in rest if len(rest) <= _MOST_COLUMNS or _CLINICAL.search(column_key(name))][:_MOST_COLUMNS]
     for name in matching_columns(rest, settings.table1_columns) if settings.table1_columns else found:
