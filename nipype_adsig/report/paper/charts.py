@@ -102,7 +102,7 @@ def draw_curves(
             axis.plot([0, 1], [0, 1], color="0.8", linewidth=1)
         for name, style in styles.items():
             if (curve, name) in points:
-                marks = {"markersize": 4, "markevery": 1 if curve == "calibration" else (10, 20)}
+                marks: dict[str, Any] = {"markersize": 4, "markevery": 1 if curve == "calibration" else (10, 20)}
                 axis.plot(*points[curve, name][["x", "y"]].to_numpy().T, linewidth=1.3, **marks, **style)
     keys = {label(names[name], 40): style for name, style in styles.items()}
     keys |= {"Act on everybody": {"color": "black", "linestyle": ":"}} if prevalence else {}
@@ -126,7 +126,11 @@ def draw_agreement(data: pd.DataFrame, names: Mapping[str, str], outcome: str) -
         )
         axis.locator_params(nbins=4)
         axis.plot(limits, limits, color="0.7", linewidth=1)
-        dots = {"markersize": 4 if len(own) < 400 else 2, "markeredgewidth": 0, "rasterized": len(own) > 400}
+        dots: dict[str, Any] = {
+            "markersize": 4 if len(own) < 400 else 2,
+            "markeredgewidth": 0,
+            "rasterized": len(own) > 400,
+        }
         axis.plot(own["truth"], own["predicted"], "o", color=COLOURS[0], alpha=0.6, **dots)
     return figure
 

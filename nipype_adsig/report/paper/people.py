@@ -96,7 +96,8 @@ def people_sentence(cohort: Cohort) -> str:
             facts.append(f"aged {table['age'].min():.0f} to {table['age'].max():.0f}")
         if "sex" in table and set(table["sex"].dropna()) == {"F", "M"}:
             facts.append(f"{(table['sex'].dropna() == 'F').mean():.0%} women")
-        start = f"{'External test set: ' * (name == 'external')}{len(members)} {'synthetic ' * cohort.synthetic}people{f' ({groups})' * bool(groups)}"
+        people = f"{len(members)} {'synthetic ' * cohort.synthetic}people"
+        start = f"{'External test set: ' * (name == 'external')}{people}{f' ({groups})' * bool(groups)}"
         sentences.append(", ".join([start, *facts]) + ".")
     count = len(_left_out(cohort))
     return " ".join(sentences) + f" {count} more {'was' if count == 1 else 'were'} left out." * bool(count)
@@ -181,5 +182,5 @@ def table_one(cohort: Cohort) -> pd.DataFrame:
             own_groups = {key: own[inside] for key, own in groups.items()}
             first, *rest = list(_rows(title, values[inside], own_groups))
             p = group_test(values[inside], diagnosis[inside])[1]
-            rows += [{"set": name} | row for row in (first | {"p": p}, *rest)]
+            rows += [{"set": name, **first, "p": p}, *({"set": name} | row for row in rest)]
     return pd.DataFrame(rows, columns=["set", "variable", "All", *names, "p"])
