@@ -52,7 +52,8 @@ def draw_centiles(data: pd.DataFrame, groups: Sequence[str]) -> Figure:
         for outer in (0, 1):
             axis.fill_between(ages, curves[outer], curves[-1 - outer], color="0.3", alpha=0.13, linewidth=0)
         axis.plot(ages, curves[2], color="0.3", linewidth=1.2)
-        dots = {"markersize": 3.5 if len(people) < 400 else 2, "markeredgewidth": 0, "rasterized": len(people) > 400}
+        many = len(people) > 400
+        dots: dict[str, Any] = {"markersize": 2 if many else 3.5, "markeredgewidth": 0, "rasterized": many}
         for group, colour in colours.items():
             rows = (people["group"] == group).to_numpy()
             axis.plot(places[rows], people["value"][rows], "o", color=colour, alpha=0.75, **dots)

@@ -154,7 +154,9 @@ def time_rows(plan: Plan, source: Source, rows: Sequence[Visit], columns: Sequen
             if (typed := typed_column(cells, source.name)).dtype == float:
                 values[str(name)] = typed.to_numpy()
     if values:
-        table = np.column_stack([*values.values()])
-        for visit, row in zip(kept.values(), np.where(np.isnan(table), None, table).tolist(), strict=True):
+        table = pd.DataFrame(values)
+        for visit, row in zip(
+            kept.values(), table.astype(object).where(table.notna(), None).to_numpy().tolist(), strict=True
+        ):
             visit.values = row
         plan.timeline, plan.timeline_columns = list(kept.values()), list(values)
