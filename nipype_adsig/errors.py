@@ -23,16 +23,23 @@ class UnusableScanError(Exception):
 
     ``kind`` is ``unreadable``, ``gradients``, ``coverage`` or ``quality``. ``quality`` holds the measures taken so
     far, and ``images`` the images or their files by role (a map's name, or ``regions``), for the scan's picture.
+    ``gate`` names the limits that refused it, if a person who has seen the scan may overrule them.
     """
 
     def __init__(
-        self, kind: str, reason: str, quality: Mapping[str, Any] | None = None, images: Mapping[str, Any] | None = None
+        self,
+        kind: str,
+        reason: str,
+        quality: Mapping[str, Any] | None = None,
+        images: Mapping[str, Any] | None = None,
+        gate: str = "",
     ) -> None:
         super().__init__(kind, reason)
         self.kind = kind
         self.reason = reason
         self.quality = dict(quality or {})
         self.images = dict(images or {})
+        self.gate = gate
 
     def __str__(self) -> str:
         return self.reason

@@ -16,12 +16,20 @@ from nipype_adsig.ownership import Ledger
 
 GENERATOR = "nipype_adsig"
 TEMPLATE = "MNI152NLin6Asym"
-TOP_FILES = ("report.html", "preprocessing.html", "predictions.tsv", "quality.tsv", "exclusions.tsv")
+TOP_FILES = (
+    "report.html",
+    "preprocessing.html",
+    written.REVIEW_FILE,
+    "predictions.tsv",
+    "quality.tsv",
+    "exclusions.tsv",
+)
 # What BIDS has no name for. The validator heeds no pattern that ends in a slash.
 _IGNORED = (
     *("*.html", "/*.tsv", "/*.json", "!/dataset_description.json", "/group", "/group-*", "/work", "log", "figures"),
     *("*_xfm.txt", "*_dwimap.*", "**/pet/*_dseg.*"),
 )
+_PICTURES = {"figure": "desc-roi_{}.jpg", "slices": "desc-slices_{}.jpg", "outlines": "desc-outlines_{}.svg"}
 _ENDINGS = {
     "regions": "desc-roi_dseg.nii.gz",
     "mask": "desc-brain_mask.nii.gz",
@@ -50,8 +58,8 @@ class Derivatives:
 
     def scan_file(self, scan: Scan, role: str) -> Path:
         session = self.root / scan.participant_id / scan.session_id
-        if role == "figure":
-            return self.root / scan.participant_id / "figures" / f"{scan.stem}_desc-roi_{scan.modality}.jpg"
+        if role in _PICTURES:
+            return self.root / scan.participant_id / "figures" / f"{scan.stem}_{_PICTURES[role].format(scan.modality)}"
         if role == "status":
             return self.root / scan.participant_id / "log" / f"{scan.key}_status.json"
         ending, stem = _ENDINGS.get(role, f"param-{role.lower()}_dwimap.nii.gz"), scan.stem

@@ -34,22 +34,32 @@ def _named(scan: Scan, name: str) -> bool:
     return any(entities.items() <= own.items() and suffix in ("", own_suffix) for own, own_suffix in files)
 
 
-def read_rejections(path: Path, scans: Sequence[Scan]) -> dict[str, str]:
-    """The reason for each rejected scan, by the scan's key. An entry that matches nothing is refused."""
-    by_person = defaultdict(list)
-    for scan in scans:
-        by_person[scan.participant_id].append(scan)
-    people, rejected = People(by_person), dict[str, str]()
-    for person, session, file, reason in _entries(path):
+class ScanFinder:
+    """Finds the scans that a person's id, or all or part of a file's name, means."""
+
+    def __init__(self, scans: Sequence[Scan]) -> None:
+        self._by_person = defaultdict(list)
+        for scan in scans:
+            self._by_person[scan.participant_id].append(scan)
+        self._people = People(self._by_person)
+
+    def find(self, person: str, session: str, file: str, source: Path) -> list[Scan]:
         name = PureWindowsPath(file).name  # Splits at either kind of slash.
         is_scan = name.startswith("sub-") and "_" in name
-        owner = people.find(name.split("_")[0] if is_scan else person or name, path)
-        matches = [
+        owner = self._people.find(name.split("_")[0] if is_scan else person or name, source)
+        return [
             scan
-            for scan in by_person.get(owner or "", [])
+            for scan in self._by_person.get(owner or "", [])
             if (not is_scan or _named(scan, name))
             and (not session or session_key(session) == session_key(scan.session_id))
         ]
+
+
+def read_rejections(path: Path, scans: Sequence[Scan]) -> dict[str, str]:
+    """The reason for each rejected scan, by the scan's key. An entry that matches nothing is refused."""
+    finder, rejected = ScanFinder(scans), dict[str, str]()
+    for person, session, file, reason in _entries(path):
+        matches = finder.find(person, session, file, path)
         if not matches:
             raise InputError(f"{path}: {' '.join(filter(None, (person, session, file)))!r} matches no person or scan")
         rejected |= {scan.key: f"{REASON}: {reason}" if reason else REASON for scan in matches}

@@ -28,7 +28,7 @@ class Scan(BaseModel):
     ``files`` goes by role: ``dwi``, ``bval``, ``bvec``, ``pet``, ``regions``, the eigenvalues ``L2`` and ``L3``, or
     the name of a map. ``done`` is what another tool did already: ``corrected``, ``registered``, ``normalised``.
     ``joined`` holds the further diffusion runs that go into the same fit, and ``fieldmaps`` what serves to correct
-    their distortion: b0-only runs, ``fmap/*_epi`` and phase differences.
+    their distortion: b0-only runs, ``fmap/*_epi`` and phase differences. ``accepted`` is the word of decisions.tsv.
     """
 
     participant_id: str
@@ -40,6 +40,7 @@ class Scan(BaseModel):
     done: list[str] = []
     joined: list["Scan"] = []
     fieldmaps: list["Scan"] = []
+    accepted: bool = False
 
     @property
     def key(self) -> str:

@@ -86,10 +86,11 @@ def _from_header(sheets: Iterable[list[list[str]]], names: Collection[str]) -> d
     return first
 
 
-def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
+def read_table(path: StrPath, header_has: Collection[str] = (), short_rows: bool = False) -> pd.DataFrame:
     """Stripped text cells, blanks as NA, indexed by line number.
 
     The header is the first row with one of the names in ``header_has``, which skips any title or sheet before it.
+    ``short_rows`` lets a row leave out its last cells, for a caller that would notice a value in the wrong column.
     """
     path = Path(path)
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
@@ -103,7 +104,7 @@ def read_table(path: StrPath, header_has: Collection[str] = ()) -> pd.DataFrame:
             break
         del body[line]  # A remark under the table.
     for line, row in body.items():
-        if any(row[len(header) :]) or any(header[len(row) :]):  # Either way, values may have slipped a column.
+        if any(row[len(header) :]) or (any(header[len(row) :]) and not short_rows):  # Values may have slipped.
             raise InputError(f"{path}, line {line}: {len(row)} cells under a header of {len(header)}")
     cells = [[None if c.casefold() in BLANKS else c for c in (row + [""] * len(header))] for row in body.values()]
     table = pd.DataFrame([row[: len(header)] for row in cells], list(body), header, dtype=object)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nipype_adsig.files import read_json
 
-STUDY_FILE = "study.toml"
+STUDY_FILE, REVIEW_FILE = "study.toml", "review.html"
 MEASURES_FILE, CHANGE_FILE, DEVIATIONS_FILE = "measures.tsv", "change.tsv", "deviations.tsv"
 STUDY_TABLES = (
     "metrics", "predictions", "features", "comparisons", "permutations", "demographics", "confounds", "subgroups",

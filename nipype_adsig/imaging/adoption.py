@@ -15,6 +15,7 @@ from nipype_adsig.imaging.atlas import filled_template, temporal_atlas, temporal
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.images import load_image
+from nipype_adsig.imaging.overruling import REGIONS, refuse
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, Quality, check_regions, first_passing
 from nipype_adsig.imaging.shared_regions import labels_on_grid
@@ -82,7 +83,7 @@ def check_given(image: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.nda
             f"the given {side} hippocampus lies {shift:.0f} mm from where the anatomy puts it, "
             "so the segmentation is of another scan or in another space"
         )
-        raise UnusableScanError("quality", reason, quality, {"T1w": image, "regions": regions})
+        refuse(REGIONS, UnusableScanError("quality", reason, quality, {"T1w": image, "regions": regions}))
     return quality
 
 

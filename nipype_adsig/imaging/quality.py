@@ -15,6 +15,7 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import atlas_points, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, to_ras, values, voxel_mm3
+from nipype_adsig.imaging.overruling import REGIONS, is_overruled, overruling, refuse
 from nipype_adsig.imaging.pose import brain_fit
 
 LEAST_COVERAGE = 0.9
@@ -84,7 +85,10 @@ def check_regions(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np
     if symmetry < LEAST_SYMMETRY:
         faults.append(f"one hippocampus has only {symmetry:.0%} of the other's volume")
     if faults:
-        raise UnusableScanError("quality", faults[0], quality, {"regions": regions})
+        error = UnusableScanError("quality", faults[0], quality, {"regions": regions})
+        if not min(shares):
+            raise error
+        refuse(REGIONS, error)
     return quality
 
 
@@ -101,23 +105,34 @@ def check_pose(anatomy: nib.Nifti1Image, affine: np.ndarray) -> tuple[float, flo
     coverage = min(_coverage(anatomy, affine, label) for label in HIPPOCAMPUS.labels.values())
     quality |= rounded({"coverage": coverage})
     if coverage < LEAST_COVERAGE:
-        raise UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus", quality)
+        error = UnusableScanError("coverage", f"the field of view holds only {coverage:.0%} of a hippocampus", quality)
+        if not coverage:
+            raise error
+        refuse(REGIONS, error)
     scales = np.linalg.svd(affine[:3, :3], compute_uv=False)
     if scales.min() < SCALES[0] or scales.max() > SCALES[1]:
         sizes = f"{scales.min():.2f} to {scales.max():.2f}"
-        raise UnusableScanError("quality", f"the brain was matched at {sizes} times the template's size", quality)
+        reason = f"the brain was matched at {sizes} times the template's size"
+        refuse(REGIONS, UnusableScanError("quality", reason, quality))
     return whole, coverage
 
 
 def first_passing(routes: Mapping[str, Callable[[str], Placed]]) -> Placed:
-    """Call each route with its name until one passes the gate; else raise a failure, of coverage if any."""
-    failures = []
+    """Call each route with its name until one passes the gate; else raise a failure, of coverage if any.
+
+    Where that failure is overruled, its route is taken: the one whose regions the person saw.
+    """
+    failures = {}
     for name, route in routes.items():
         try:
-            return route(name)
+            with overruling(""):
+                return route(name)
         except UnusableScanError as error:
-            failures.append(error)
-    raise next((error for error in failures if error.kind == "coverage"), failures[0])
+            failures[name] = error
+    name = min(failures, key=lambda name: failures[name].kind != "coverage")
+    if is_overruled(failures[name].gate):
+        return routes[name](name)
+    raise failures[name]
 
 
 def _coverage(anatomy: nib.Nifti1Image, affine: np.ndarray, label: int) -> float:

@@ -9,6 +9,7 @@ from nibabel.processing import resample_from_to
 from nipype_adsig.core.regions import LABEL_TYPE, MEDIAL, RegionSet
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import from_ras, to_ras, values, voxel_mm3
+from nipype_adsig.imaging.overruling import REGIONS, refuse
 
 LEAST_COVERAGE = 0.8
 LEAST_STRUCTURE = 0.2
@@ -47,17 +48,19 @@ def place_shared_regions(
         / (np.isin(values(shared), own).sum() * voxel_mm3(shared))
         for own in wanted
     )
+    regions = from_ras(labels, image)
     if covered < LEAST_COVERAGE:
-        raise UnusableScanError(
-            "coverage",
-            f"the image has values in {covered:.0%} of the --roi-image regions; is it in their space?",
-            {"coverage": covered},
-        )
+        reason = f"the image has values in {covered:.0%} of the --roi-image regions; is it in their space?"
+        error = UnusableScanError("coverage", reason, {"coverage": covered}, {"regions": regions})
+        if not covered:
+            raise error
+        refuse(REGIONS, error)
     structure = _structure(data, np.isin(labels, wanted[0]))
     if structure < LEAST_STRUCTURE:
         reason = f"the regions hold no anatomy (neighbours correlate by {structure:.2f})"
-        raise UnusableScanError("quality", reason, {"fit": structure, "coverage": min(covered, 1.0)})
-    return from_ras(labels, image), {
+        measured = {"fit": structure, "coverage": min(covered, 1.0)}
+        refuse(REGIONS, UnusableScanError("quality", reason, measured, {"regions": regions}))
+    return regions, {
         "route": "shared label image",
         "fit": structure,
         "coverage": min(covered, 1.0),

@@ -22,9 +22,8 @@ def _leave_cause(error: UnusableScanError, folder: Path) -> None:
 
     files = {role: save_image(image, folder / f"unusable_{role}.nii") for role, image in error.images.items()}
     quality = {name: value if isinstance(value, str | None) else float(value) for name, value in error.quality.items()}
-    write_json(
-        folder / UNUSABLE_FILE, {"kind": error.kind, "reason": error.reason, "quality": quality, "images": files}
-    )
+    cause = {"kind": error.kind, "reason": error.reason, "gate": error.gate}
+    write_json(folder / UNUSABLE_FILE, cause | {"quality": quality, "images": files})
 
 
 class InputSpec(BaseInterfaceInputSpec):

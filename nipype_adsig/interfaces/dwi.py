@@ -75,7 +75,10 @@ class FitTensor(Interface):
         from nipype_adsig.imaging.images import save_image
 
         prepared = prepare_series(*session_inputs(self.inputs), self.inputs.correct_distortion)
-        maps, quality = fit_maps(prepared, self.inputs.fit)
+        try:
+            maps, quality = fit_maps(prepared, self.inputs.fit)
+        finally:
+            prepared.views.save(folder)
         saved = {f"{name}_file": save_image(image, folder / f"{name}.nii.gz") for name, image in maps._asdict().items()}
         return saved | {"quality_file": write_json(folder / "quality.json", quality)}
 

@@ -11,6 +11,7 @@ from nipype_adsig.report.card import score_words
 from nipype_adsig.report.conclusion import best_first
 from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
 from nipype_adsig.study.checking import Findings
+from nipype_adsig.study.decisions import decision_lines
 from nipype_adsig.study.planning.design import people_by_diagnosis
 from nipype_adsig.study.records import Plan, ScanStatus
 
@@ -23,6 +24,7 @@ SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
 def plan_lines(plan: Plan) -> Iterator[str]:
     if plan.scans:
         yield f"{len(plan.scans)} scans of {len({scan.participant_id for scan in plan.scans})} people"
+    yield from decision_lines(plan) if plan.scans or plan.rejected else ()
     if plan.experiments and not plan.model_file:
         mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in plan.label_mapping.items())
         counts = ", ".join(f"{n} {name}" for name, n in sorted(people_by_diagnosis(plan.candidates).items()))

@@ -77,10 +77,14 @@ def _save(views: list[np.ndarray], path: Path) -> None:
         partial.write_bytes(cv2.imencode(".jpg", np.hstack(views), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes())
 
 
+def first_volume(file: Path) -> nib.Nifti1Image:
+    image = load_image(file, len(read_header(file, (3, 4))[0]))
+    return nib.as_closest_canonical(image.slicer[..., 0] if image.ndim == 4 else image)
+
+
 def _draw_middle(file: Path, path: Path) -> None:
     """Three planes through the middle of the field of view; of a series, its first volume."""
-    image = load_image(file, len(read_header(file, (3, 4))[0]))
-    image = nib.as_closest_canonical(image.slicer[..., 0] if image.ndim == 4 else image)
+    image = first_volume(file)
     data, side = np.asarray(image.dataobj), round(100 / PIXEL_MM)
     size_mm, white = np.array(data.shape) * voxel_sizes(image.affine), max(float(np.percentile(data, 99.5)), 1e-12)
     views = []

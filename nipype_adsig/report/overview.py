@@ -13,9 +13,11 @@ from nipype_adsig.locks import locked
 from nipype_adsig.ownership import Ledger, files_under, remove_scratch, scratch
 from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.pages import write_preprocessing_report
+from nipype_adsig.report.review import write_review
 from nipype_adsig.study.change import find_courses
 from nipype_adsig.study.checking import header_statuses
 from nipype_adsig.study.cohort import assemble_cohort, refuse_biased_loss, usable_visits
+from nipype_adsig.study.decisions import REASON
 from nipype_adsig.study.records import Cohort, Exclusion, Plan, ScanStatus, read_status
 
 EXCLUSIONS_FILE, QUALITY_FILE = "exclusions.tsv", "quality.tsv"
@@ -85,18 +87,30 @@ def write_quality(plan: Plan, statuses: Sequence[ScanStatus], exclusions: Sequen
         )
 
 
+def _still_left_out_of_study(plan: Plan, statuses: Sequence[ScanStatus]) -> list[Exclusion]:
+    """The finished study's exclusions, less those on which a review has had a newer word."""
+    rows = [Exclusion(**row) for row in _stored_rows(Derivatives(plan.out_dir).study_ledger(), EXCLUSIONS_FILE)]
+    overruled = {(s.scan.participant_id, s.scan.source.name) for s in statuses if s.overruled}
+    return [
+        row
+        for row in rows
+        if not row.reason.startswith(REASON) and (row.kind == "user" or (row.participant_id, row.file) not in overruled)
+    ]
+
+
 def write_overview(plan: Plan, statuses: Sequence[ScanStatus]) -> str:
-    """quality.tsv, exclusions.tsv and a report of the outlines, without disturbing a finished study's."""
+    """quality.tsv, exclusions.tsv, review.html and a report of the outlines, without disturbing a finished study's."""
     main, everyone = Derivatives(plan.out_dir), all_statuses(plan, statuses)
     exclusions = plan.exclusions + [status.exclusion() for status in everyone if status.state != "ok"]
     # A scan's own status is newer than any earlier table.
     exclusions += [
         exclusion for exclusion in exclusions_of_others(plan) if exclusion.kind == "user" or not exclusion.file
     ]
-    exclusions += [Exclusion(**row) for row in _stored_rows(main.study_ledger(), EXCLUSIONS_FILE)]
+    exclusions += _still_left_out_of_study(plan, everyone)
     table = exclusion_table(exclusions)
     with top_files(plan) as aside:
         write_quality(plan, everyone, exclusions, aside)
+        write_review(plan, everyone, exclusions, aside)
         write_table(aside / EXCLUSIONS_FILE, table)
         write_preprocessing_report(aside / main.overview.name, plan, everyone, table)
     publish_measures(plan, usable := usable_scans(everyone, exclusions), find_courses(plan, usable))

@@ -21,6 +21,7 @@ from nipype_adsig.report.overview import (
     top_files,
     write_quality,
 )
+from nipype_adsig.report.review import write_review
 from nipype_adsig.report.study import StudyTables, write_study_report
 from nipype_adsig.study.change import find_courses
 from nipype_adsig.study.evaluation.confounding import confound_table, demographic_table, subgroup_table
@@ -138,6 +139,7 @@ def publish_study(cohort: Cohort) -> str:
     with top_files(cohort) as aside:
         if cohort.statuses:
             write_quality(cohort, everyone, exclusions, aside)
+            write_review(cohort, everyone, exclusions, aside)
         if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
             write_table(aside / EXCLUSIONS_FILE, exclusion_table(exclusions))
     return str(cohort.derivatives.report)

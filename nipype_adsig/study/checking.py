@@ -18,6 +18,7 @@ from nipype_adsig.dataset.unused import unused_images
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort import refuse_biased_loss, usable_visits
+from nipype_adsig.study.decisions import decision_lines, rejected_in_review
 from nipype_adsig.study.plan import accepted_scans, design_study, fatal_problems, find_datasets, start_plan
 from nipype_adsig.study.planning.design import design_tasks, people_by_diagnosis
 from nipype_adsig.study.records import Plan, ScanStatus
@@ -104,7 +105,10 @@ def _check_scans(plan: Plan, datasets: Mapping[Path, list[Scan]], findings: Find
     for root, scans in datasets.items():
         joined = with_joined_runs(root, scans, settings)
         findings.unused += unused_images(root, joined, settings.bids_filter_file, settings.derivatives)
-    findings.unused += [(scan.source, "--exclude rejects it") for scan in plan.rejected]
+    reviewed = {scan.key for scan in rejected_in_review(plan)}
+    for scan in plan.rejected:
+        findings.unused.append((scan.source, f"{'decisions.tsv' if scan.key in reviewed else '--exclude'} rejects it"))
+    findings.notes += decision_lines(plan)
     try:
         only_tracer(plan.scans)
     except InputError as error:

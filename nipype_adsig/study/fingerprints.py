@@ -1,7 +1,10 @@
-"""What a scan's preprocessing depends on, as one digest."""
+"""What a scan's preprocessing depends on, as one digest; and what a decision about it holds for."""
 
+import gzip
+import hashlib
 import time
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,21 +32,41 @@ def _content(path: StrPath) -> str:
         return _UNREADABLE
 
 
-def _contents(paths: Sequence[StrPath], store: Store) -> list[str]:
+def _unpacked_content(path: StrPath) -> str:
+    with suppress(OSError, EOFError, zlib.error), gzip.open(path) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return _content(path)
+
+
+def _contents(
+    paths: Sequence[StrPath], store: Store, read: Callable[[StrPath], str] = _content, remember: bool = True
+) -> list[str]:
     """The files' digests, remembered while no file is touched: unlike the other dates, ctime cannot be set back."""
     try:
         stats = [Path(path).stat() for path in paths]
     except OSError:
-        return [_content(path) for path in paths]
+        return [read(path) for path in paths]
     stamps = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    note = store.path("digests", paths, stamps, suffix=".json")
+    note = store.path("digests", paths, stamps, read.__name__, suffix=".json")
     with suppress(OSError, ValueError):
         return read_json(note)
     settled = all(time.time() - stat.st_ctime > SETTLED_SECONDS for stat in stats)
-    contents = [_content(path) for path in paths]
-    if settled and _UNREADABLE not in contents:
+    contents = [read(path) for path in paths]
+    if remember and settled and _UNREADABLE not in contents:
         write_json(note, contents)
     return contents
+
+
+def judged_files(scan: Scan) -> list[str]:
+    """The images and gradient tables of the scan's runs."""
+    runs = (scan, *scan.joined)
+    return [file for run in runs for role, file in run.files.items() if role[:2] == "bv" or Path(file) == run.source]
+
+
+def scan_mark(scan: Scan, store: Store, remember: bool = True) -> str:
+    """The same however the files are compressed. Empty if one of them is not here."""
+    contents = _contents(judged_files(scan), store, _unpacked_content, remember)
+    return "" if _UNREADABLE in contents else f"sha256:{digest(contents)[:12]}"
 
 
 def _settings_used(scan: Scan) -> set[str]:

@@ -33,6 +33,8 @@ def current_status(context: Context, scan: Scan, fingerprint: Callable[[], str])
     status = read_status(context.derivatives.scan_file(scan, "status"))
     if status is None or status.state == "failed" or status.fingerprint != fingerprint():
         return None
+    if status.overruled and not scan.accepted:
+        return None
     whole = all((context.out_dir / path).exists() for path in status.outputs.values())
     return status.model_copy(update={"scan": scan}) if whole else None
 
@@ -46,6 +48,8 @@ def finished_scans(plan: Plan) -> dict[str, ScanStatus]:
             return None
         t1w = best_t1w([finished[t1w.key] for t1w in helping[scan.key]])
         status = current_status(plan, scan, lambda: scan_fingerprint(plan, scan, t1w))
+        if status and status.gate and scan.accepted:  # Its job has the gate to overrule.
+            return None
         return features.completed(status) if status and status.state == "ok" and scan.key in described else status
 
     for scan in sorted(plan.scans, key=lambda scan: scan.modality != "T1w"):

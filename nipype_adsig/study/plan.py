@@ -19,6 +19,7 @@ from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.regions.drawings import check_atlas
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.decisions import obey_decisions, rejected_in_review
 from nipype_adsig.study.evaluation.jobs import forecasts
 from nipype_adsig.study.people import people_table, refuse_bad_columns
 from nipype_adsig.study.planning.candidates import find_candidates, scans_by_visit
@@ -79,7 +80,7 @@ def accepted_scans(plan: Plan, datasets: Mapping[Path, Sequence[Scan]], shell: s
     # Everybody has a say in the cohort's shell, so that runs for a few people each agree on it.
     kept = {root: [scan for scan in scans if scan.key not in rejected] for root, scans in datasets.items()}
     joined = [scan for root, scans in kept.items() for scan in with_joined_runs(root, scans, settings, shell)]
-    return [scan for scan in joined if scan.participant_id in people]
+    return obey_decisions(plan, joined)
 
 
 def _check_outputs(plan: Plan) -> None:
@@ -157,9 +158,10 @@ def settle_tasks(plan: Plan, labelled: Labelled) -> None:
     refuse_bad_columns(plan)  # It reads every column, so a bad one is refused now and not after hours of work.
 
 
-def finish_plan(plan: Plan, labelled: Labelled) -> Plan:
+def finish_plan(plan: Plan, labelled: Labelled, undecided: Sequence[Candidate] = ()) -> Plan:
+    """``undecided`` are the candidates as they would be without decisions.tsv, which does not make it another study."""
     settle_tasks(plan, labelled)
-    plan.inputs_digest = inputs_digest(plan)
+    plan.inputs_digest = inputs_digest(plan, undecided or plan.candidates)
     _check_outputs(plan)
     plan.forecasts = forecasts(plan)
     return plan
@@ -210,6 +212,8 @@ def design_study(plan: Plan, datasets: Mapping[Path, Sequence[Scan]]) -> Plan:
     if not settings.participant_label:
         reason = f"in {Path(labelled.source).name}, but has no scan"
         plan.exclusions += [Exclusion(participant_id=p, kind="no-scan", reason=reason) for p in labelled.without_scans]
+    every_scan = sorted([*scans, *rejected_in_review(plan)], key=lambda scan: scan.key)
+    undecided, _ = find_candidates(labelled.visits, every_scan, maps, settings.join_days)
     _settle_scans(plan, scans)
     plan.notes += unstudied_visits(plan)
-    return finish_plan(plan, labelled)
+    return finish_plan(plan, labelled, undecided)

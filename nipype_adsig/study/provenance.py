@@ -3,6 +3,7 @@
 import platform
 import re
 import tomllib
+from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from nipype_adsig.settings import (
     study_record,
 )
 from nipype_adsig.study.people import people_table
-from nipype_adsig.study.records import Plan
+from nipype_adsig.study.records import Candidate, Plan
 
 STUDY_FORMAT = 2
 
@@ -36,11 +37,11 @@ def _recorded(settings: Settings) -> dict[str, Any]:
     return settings.of(STUDY, VALIDATION, LABELS, CONFOUNDS, PREPROCESSING, REPORT) | settings.method_settings
 
 
-def inputs_digest(plan: Plan) -> str:
+def inputs_digest(plan: Plan, candidates: Sequence[Candidate]) -> str:
     """Of who is studied, with which scans, and what the study reads about them; not of how the tables were saved."""
-    cells = people_table(plan, plan.candidates)
+    cells = people_table(plan, candidates)
     rows = cells[sorted(cells)].astype(str).to_numpy().tolist()
-    visits = [(c.participant_id, c.session_id, c.diagnosis, c.external, c.scans) for c in plan.candidates]
+    visits = [(c.participant_id, c.session_id, c.diagnosis, c.external, c.scans) for c in candidates]
     if plan.settings.outcome:
         rows = [[*row, candidate.outcome] for row, candidate in zip(rows, plan.candidates, strict=True)]
     return digest(sorted(digest(visit, row) for visit, row in zip(visits, rows, strict=True)))

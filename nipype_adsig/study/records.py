@@ -53,7 +53,11 @@ class Extraction(BaseModel, frozen=True):
 
 
 class ScanStatus(Record):
-    """What became of one scan. ``outputs`` are relative to the output folder, so that it can be moved."""
+    """What became of one scan. ``outputs`` are relative to the output folder, so that it can be moved.
+
+    ``mark`` is the content that a decision holds for. ``gate`` names the limits that excluded it, if accepting it would
+    overrule them, and ``overruled`` gives their reason once that was tried.
+    """
 
     scan: Scan
     state: Literal["ok", "excluded", "failed"] = "ok"
@@ -61,6 +65,9 @@ class ScanStatus(Record):
     reason: str = ""
     fingerprint: str = ""
     content: str = ""
+    mark: str = ""
+    gate: str = ""
+    overruled: str = ""
     seconds: float = 0
     outputs: dict[str, str] = {}
     quality: dict[str, int | float | str | None] = {}
@@ -151,6 +158,21 @@ class TimedVisit(BaseModel):
     values: list[float | None] = []
 
 
+class Decision(BaseModel):
+    """A row of decisions.tsv for one scan. ``source`` is the name of the scan's file, unless it is not in this run.
+
+    ``content`` is the mark of what was judged, if that is known. ``lapsed`` says that the scan has changed since.
+    """
+
+    file: str
+    decision: Literal["accept", "reject"]
+    reason: str = ""
+    content: str = ""
+    participant_id: str = ""
+    source: str = ""
+    lapsed: bool = False
+
+
 class Credits(BaseModel):
     """How a back end is named in a model, and for each step in the methods paragraph."""
 
@@ -165,8 +187,9 @@ class Plan(Context):
     """All that is settled before any job runs. Without experiments, it is a plan to preprocess; with a
     ``model_file``, one to predict.
 
-    ``rejected`` are the scans of ``--exclude``, and ``chosen`` the people of ``--participant-label``. ``traits`` says
-    how each scan was acquired and processed, and ``batch_traits`` names those in which the people differ.
+    ``rejected`` are the scans of ``--exclude`` or rejected in review, and ``chosen`` the people of
+    ``--participant-label``. ``traits`` says how each scan was acquired and processed, and ``batch_traits`` names those
+    in which the people differ. ``redecided`` are the people for whom other ``decisions`` hold than in the last run.
     """
 
     source_name: str = ""
@@ -187,6 +210,8 @@ class Plan(Context):
     validated: bool = True
     inputs_digest: str = ""
     rejected: list[Scan] = []
+    decisions: list[Decision] = []
+    redecided: list[str] = []
     timeline: list[TimedVisit] = []
     timeline_columns: list[str] = []
     chosen: list[str] = []

@@ -6,10 +6,12 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import filled_template, temporal_atlas
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
 from nipype_adsig.imaging.diffusion.series_quality import Limit, judge
 from nipype_adsig.imaging.grids import Grid, resample, to_ras, values, voxel_mm3
+from nipype_adsig.imaging.overruling import REGIONS
 
 # As far as descriptors read around a region, and as far as the registration looks.
 NEAR_MM = 20.0
@@ -42,7 +44,11 @@ def check_maps(
         "brain_scale": round(float(np.prod(scales) ** (1 / 3)), 3),
         "brain_stretch": round(float(scales[0] / scales[2]), 3),
     }
-    return merge_findings(*(judge(found, limits) for limits in (HOLE[dwi_mask], TOO_SMALL, TOO_LARGE, STRETCH)))
+    try:
+        return merge_findings(*(judge(found, own, REGIONS) for own in (HOLE[dwi_mask], TOO_SMALL, TOO_LARGE, STRETCH)))
+    except UnusableScanError as error:
+        error.images["regions"] = regions
+        raise
 
 
 def hole_mm3(anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray) -> float:

@@ -89,7 +89,7 @@ def rotate_bvecs(bvecs: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     return np.array([linalg.polar(m[:3, :3])[0].T @ bvec for bvec, m in zip(bvecs, matrices, strict=True)])
 
 
-def motion_measures(runs: Sequence[np.ndarray], points: np.ndarray) -> dict[str, float]:
+def motion_steps(runs: Sequence[np.ndarray], points: np.ndarray) -> list[float]:
     """How far the head moved from one volume of a run to the next, as the root mean square over ``points``.
 
     Stretch and shear are the eddy currents' and do not count.
@@ -99,6 +99,11 @@ def motion_measures(runs: Sequence[np.ndarray], points: np.ndarray) -> dict[str,
     for matrices in runs:
         places = [apply_affine(m, centre) + (points[:500] - centre) @ linalg.polar(m[:3, :3])[0].T for m in matrices]
         steps += np.sqrt(np.mean(np.sum(np.diff(places, axis=0) ** 2, axis=2), axis=1)).tolist()
+    return steps
+
+
+def motion_measures(runs: Sequence[np.ndarray], points: np.ndarray) -> dict[str, float]:
+    steps = motion_steps(runs, points)
     return {"motion_mean_mm": round(float(np.mean(steps)), 2), "motion_max_mm": round(max(steps), 2)}
 
 

@@ -16,6 +16,7 @@ from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
 from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
 from nipype_adsig.imaging.grids import Grid, detail, shrink, values
+from nipype_adsig.imaging.overruling import SERIES, refuse
 
 
 class Limit(NamedTuple):
@@ -37,14 +38,14 @@ LIMITS = {
 }
 
 
-def judge(findings: Findings, limits: Mapping[str, Limit] = LIMITS) -> Findings:
+def judge(findings: Findings, limits: Mapping[str, Limit] = LIMITS, gate: str = SERIES) -> Findings:
     """Add a flag for each doubtful measure, and raise :class:`UnusableScanError` for one that is clearly wrong."""
     flags = []
     for name in [name for name in limits if name in findings]:
         (doubtful, wrong, words), value = limits[name], float(findings[name])
         worse = np.sign(wrong - doubtful)
         if worse * value > worse * wrong:
-            raise UnusableScanError("quality", words.format(value), findings)
+            refuse(gate, UnusableScanError("quality", words.format(value), findings))
         if worse * value > worse * doubtful:
             flags.append(words.format(value))
     return merge_findings(findings, {"flags": "; ".join(flags)})

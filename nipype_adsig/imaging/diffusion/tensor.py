@@ -14,7 +14,8 @@ from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.series_quality import judge
 from nipype_adsig.imaging.diffusion.tensor_fit import fit_voxels
-from nipype_adsig.imaging.grids import from_ras, values
+from nipype_adsig.imaging.diffusion.views import Views, first_b0
+from nipype_adsig.imaging.grids import Grid, from_ras, values
 
 STILL_MM = 2.0
 
@@ -37,6 +38,7 @@ class Prepared(NamedTuple):
     mask: np.ndarray
     stored: nib.Nifti1Image
     quality: Findings
+    views: Views
 
 
 def load_diffusion(dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath) -> tuple[nib.Nifti1Image, Gradients]:
@@ -52,22 +54,27 @@ def prepare_series(
 ) -> Prepared:
     """Clean each run, then join and correct them; see :func:`~.cleaning.clean_runs` for ``sources``."""
     runs, stored, cleaning = clean_runs(sources, steps)
-    mask = runs[0].mask
+    mask, views = runs[0].mask, Views.of_runs(runs)
     series, gradients, geometry = join_and_correct(runs, fieldmaps, steps.correct_motion, correct_distortion)
     # The robust mask has a voxel to spare, so it still holds where the head kept within that.
     moved = float(geometry.get("motion_max_mm", 0)) > STILL_MM or "largest_displacement_mm" in geometry
     if moved or (steps.correct_motion and steps.dwi_mask == "otsu"):
         mask = mask_brain(series, gradients, steps.dwi_mask)
-    return Prepared(series, gradients, mask, stored, merge_findings(cleaning, geometry))
+    if "largest_displacement_mm" in geometry:
+        views.images["after"] = first_b0(series, gradients)
+    return Prepared(series, gradients, mask, stored, merge_findings(cleaning, geometry), views)
 
 
 def fit_maps(prepared: Prepared, fit: str = "WLS") -> tuple[TensorMaps, Findings]:
-    """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags."""
-    series, gradients, mask, stored, quality = prepared
+    """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags. The views gain colour FA."""
+    series, gradients, mask, stored, quality, views = prepared
     quality = judge(quality)
     tensors = fit_voxels(values(series)[mask], gradients, fit)
     data = np.zeros((4, *mask.shape), np.float32)
     data[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
+    directions = np.zeros((*mask.shape, 3), np.float32)
+    directions[mask] = tensors.evecs[..., 0]
+    views.add_colours(data[0], directions, Grid.of(series))
     return TensorMaps(*(from_ras(each, stored) for each in (*data, mask))), quality
 
 

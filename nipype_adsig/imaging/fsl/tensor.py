@@ -6,6 +6,7 @@ import numpy as np
 from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.tensor import TensorMaps
+from nipype_adsig.imaging.diffusion.views import Views
 from nipype_adsig.imaging.fsl.space import from_flirt, from_fsl, logged_matrices, rotate_by_log
 from nipype_adsig.imaging.grids import Grid, values
 
@@ -65,3 +66,10 @@ def tensor_maps(
         values(mask) > 0,
     ]
     return TensorMaps(*(from_fsl(Grid.of(fa).image(data), original) for data in maps))
+
+
+def colour_views(fa: nib.Nifti1Image, directions: nib.Nifti1Image, original: nib.Nifti1Image) -> Views:
+    """DTIFit's colour FA on the grid of ``original``. The staged axes run across, along and up the head."""
+    views = Views()
+    views.add_colours(values(fa), values(directions), Grid.of(fa))
+    return Views({name: from_fsl(image, original) for name, image in views.images.items()})

@@ -8,6 +8,7 @@ import numpy as np
 from nipype_adsig.core.regions import PET_REGIONS, Chosen, RegionSet
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, from_ras, to_ras, values
+from nipype_adsig.imaging.overruling import PET_VIEW, refuse
 from nipype_adsig.imaging.pet.gate import LEAST_COVERAGE
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, template_regions
 from nipype_adsig.imaging.pet.transform import Transform
@@ -36,9 +37,13 @@ def further_suvr(suvr: nib.Nifti1Image, standard: StandardRegions, chosen: Chose
     for region in chosen.placed.further.values():
         found = values(suvr)[standard.mask(tuple(region.labels.values()))]
         share = float(np.mean(found != 0)) if len(found) else 0.0
-        if share < LEAST_COVERAGE and region.name in chosen.described:
-            raise UnusableScanError("coverage", f"the PET field of view holds only {share:.0%} of the {region.name}")
-        if share >= LEAST_COVERAGE and (region.image or region.name not in PET_REGIONS):
+        described = region.name in chosen.described
+        if share < LEAST_COVERAGE and described:
+            error = UnusableScanError("coverage", f"the PET field of view holds only {share:.0%} of the {region.name}")
+            if not share:
+                raise error
+            refuse(PET_VIEW, error)
+        if (described or share >= LEAST_COVERAGE) and (region.image or region.name not in PET_REGIONS):
             measures[f"{region.name}_SUVR"] = float(found[found != 0].mean(dtype=float))
     return measures
 

@@ -8,6 +8,7 @@ from nipype_adsig.core.regions import PET_REGIONS
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import correlation
 from nipype_adsig.imaging.grids import Grid, smooth, to_ras, values
+from nipype_adsig.imaging.overruling import PET_VIEW, refuse
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, reference_mask, region_mask
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, distance_from_brain, expected_image
@@ -50,7 +51,10 @@ def check_coverage(pet: nib.Nifti1Image, transform: Transform, reference_region:
     for name, share in shares.items():
         if share < LEAST_COVERAGE:
             region = name.replace("-", " ") if name == reference_region else f"{name.replace('_', ' ')} region"
-            raise UnusableScanError("coverage", f"the PET field of view holds only {share:.0%} of the {region}")
+            error = UnusableScanError("coverage", f"the PET field of view holds only {share:.0%} of the {region}")
+            if not min(shares.values()):
+                raise error
+            refuse(PET_VIEW, error)
     return min(shares.values())
 
 

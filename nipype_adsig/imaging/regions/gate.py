@@ -11,6 +11,7 @@ from nipype_adsig.imaging.affine import correlation
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.deform import Warp
 from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink
+from nipype_adsig.imaging.overruling import REGIONS, refuse
 from nipype_adsig.imaging.quality import Quality, rounded
 from nipype_adsig.imaging.regions.drawings import drawn_points
 from nipype_adsig.imaging.regions.labelled import labelled_voxels
@@ -44,10 +45,13 @@ def check_further(
         quality |= {name: min(value, quality.get(name, value)) for name, value in found.items()}
         if found["roi_coverage"] < LEAST_COVERAGE or not len(points):
             share = found["roi_coverage"] if len(points) else 0
-            raise UnusableScanError("coverage", f"the scan holds only {share:.0%} of the {words}", rounded(quality))
+            error = UnusableScanError("coverage", f"the scan holds only {share:.0%} of the {words}", rounded(quality))
+            if not share:
+                raise error
+            refuse(REGIONS, error)
         if found.get("roi_fit", 1) < LEAST_FIT:
             reason = f"the scan fits the template poorly around the {words} ({found['roi_fit']:.2f})"
-            raise UnusableScanError("quality", reason, rounded(quality))
+            refuse(REGIONS, UnusableScanError("quality", reason, rounded(quality)))
     return rounded(quality)
 
 

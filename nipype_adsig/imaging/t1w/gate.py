@@ -14,6 +14,7 @@ import numpy as np
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, shrink, to_ras, values
 from nipype_adsig.imaging.measures import scaled_head_mm3
+from nipype_adsig.imaging.overruling import REGIONS, refuse
 from nipype_adsig.imaging.pose import brain_fit, find_brain
 from nipype_adsig.imaging.quality import LEAST_BRAIN_FIT, Anatomy, Quality, first_passing, rounded
 from nipype_adsig.imaging.t1w.artefacts import measure_motion, measure_noise
@@ -55,7 +56,8 @@ def explained(t1w: nib.Nifti1Image, head_size: HeadSizeFrom = "skull") -> Iterat
         quality = measure_image(image, image, affine, head_size) if fit >= LEAST_BRAIN_FIT else {}
         reason = _wrong_contrast(quality) if fit >= SURE_BRAIN_FIT else None
         kind, quality = ("quality", error.quality | quality) if reason else (error.kind, quality | error.quality)
-        raise UnusableScanError(kind, reason or error.reason, quality, {"T1w": t1w} | error.images) from error
+        images = {"T1w": t1w} | error.images
+        raise UnusableScanError(kind, reason or error.reason, quality, images, error.gate) from error
 
 
 def measure_image(
@@ -85,7 +87,7 @@ def _assessed(t1w: nib.Nifti1Image, route: Callable[[str], Anatomy], head_size: 
     anatomy = route(name)
     quality = anatomy.quality | measure_image(t1w, anatomy.corrected, anatomy.affine, head_size)
     if reason := _wrong_contrast(quality):
-        raise UnusableScanError("quality", reason, quality, {"regions": anatomy.regions})
+        refuse(REGIONS, UnusableScanError("quality", reason, quality, {"regions": anatomy.regions}))
     return replace(anatomy, quality=quality)
 
 

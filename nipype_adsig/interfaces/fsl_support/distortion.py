@@ -57,6 +57,7 @@ class UndoDistortion(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.diffusion.geometry.susceptibility import displacement_mm
+        from nipype_adsig.imaging.diffusion.views import Views, first_b0
         from nipype_adsig.imaging.fsl import session as fsl_session
         from nipype_adsig.imaging.grids import Grid
         from nipype_adsig.imaging.images import load_image, save_image
@@ -76,4 +77,6 @@ class UndoDistortion(Interface):
             }
         fsl_session.place_runs(session)
         outputs["session_file"] = save_session(session, folder)
-        return outputs | save_series(fsl_session.corrected(session), folder)
+        corrected = fsl_session.corrected(session)
+        Views({"after": first_b0(*corrected[:2])} if field else {}).save(folder)
+        return outputs | save_series(corrected, folder)

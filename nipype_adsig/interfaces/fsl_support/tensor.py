@@ -52,6 +52,7 @@ class StageDiffusion(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.diffusion.cleaning import clean_runs
+        from nipype_adsig.imaging.diffusion.views import Views
         from nipype_adsig.imaging.fsl import session as fsl_session
         from nipype_adsig.imaging.fsl.space import phase_encoding
         from nipype_adsig.imaging.grids import Grid
@@ -61,6 +62,7 @@ class StageDiffusion(Interface):
         inputs, flags = self.inputs, list[str]()
         sources, steps, fieldmaps = session_inputs(inputs)
         runs, stored, cleaning = clean_runs(sources, steps)
+        Views.of_runs(runs).save(folder)
         direction, readout = None, fsl_session.USUAL_READOUT
         if isdefined(inputs.phase_encoding):
             direction, readout = phase_encoding(inputs.phase_encoding, Grid.of(stored)), inputs.readout_time
@@ -113,6 +115,7 @@ class CollectMapsInputSpec(InputSpec):
     L1 = File(exists=True, mandatory=True, desc="its largest eigenvalue")
     L2 = File(exists=True, mandatory=True, desc="its middle eigenvalue")
     L3 = File(exists=True, mandatory=True, desc="its smallest eigenvalue")
+    V1 = File(exists=True, desc="its first eigenvector, for the picture of colour FA")
     mask_file = File(exists=True, mandatory=True, desc="the mask that it was given")
     grid_file = File(exists=True, mandatory=True, desc="an image on the grid of the scan before staging")
     quality_file = File(exists=True, desc="from StageDiffusion")
@@ -127,7 +130,7 @@ class CollectMaps(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.imaging.diffusion.series_quality import judge
-        from nipype_adsig.imaging.fsl.tensor import tensor_maps
+        from nipype_adsig.imaging.fsl.tensor import colour_views, tensor_maps
         from nipype_adsig.imaging.images import load_image, save_image
 
         inputs = self.inputs
@@ -135,6 +138,8 @@ class CollectMaps(Interface):
         maps = tensor_maps(
             load_image(inputs.FA), eigenvalues, load_image(inputs.mask_file), load_image(inputs.grid_file)
         )
+        if isdefined(inputs.V1):
+            colour_views(load_image(inputs.FA), load_image(inputs.V1, ndim=4), maps.fa).save(folder)
         found = [read_json(path) for path in (inputs.quality_file, inputs.field_quality_file) if isdefined(path)]
         try:
             quality = judge(merge_findings(*found))

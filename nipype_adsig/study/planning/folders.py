@@ -6,7 +6,14 @@ from pathlib import Path
 from nipype_adsig.core.target import model_stem
 from nipype_adsig.dataset.derivatives import check_outside
 from nipype_adsig.dataset.scans import Scan
-from nipype_adsig.dataset.written import CHANGE_FILE, DEVIATIONS_FILE, MEASURES_FILE, STUDY_FILE, STUDY_TABLES
+from nipype_adsig.dataset.written import (
+    CHANGE_FILE,
+    DEVIATIONS_FILE,
+    MEASURES_FILE,
+    REVIEW_FILE,
+    STUDY_FILE,
+    STUDY_TABLES,
+)
 from nipype_adsig.study.records import Plan
 from nipype_adsig.study.store import SHELVES
 from nipype_adsig.study.timeline import followed
@@ -42,7 +49,8 @@ def check_results_fit(plan: Plan) -> None:
     """A file that is in the way of a result is named now, and not after hours of work."""
     out = plan.derivatives
     top = [out.root / "quality.tsv", out.root / "exclusions.tsv", out.report if plan.experiments else out.overview]
-    top += [out.root / MEASURES_FILE] * bool(plan.scans) + [out.root / CHANGE_FILE] * bool(followed(plan.timeline))
+    top += [out.root / MEASURES_FILE, out.root / REVIEW_FILE] * bool(plan.scans)
+    top += [out.root / CHANGE_FILE] * bool(followed(plan.timeline))
     out.top_ledger(plan.settings.overwrite).refuse_foreign(top)
     if plan.experiments:
         names = [STUDY_FILE, DEVIATIONS_FILE, *(f"{name}.tsv" for name in STUDY_TABLES)]

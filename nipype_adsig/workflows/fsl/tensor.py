@@ -77,7 +77,7 @@ def init_tensor_wf(
         (masked, bet, [("b0_file", "in_file")]),
         (stage, dtifit, [("bval_file", "bvals")]),
         (mask, dtifit, [("mask_file", "mask")]),
-        (dtifit, maps, same("FA", "L1", "L2", "L3")),
+        (dtifit, maps, same("FA", "L1", "L2", "L3", "V1")),
         (mask, maps, same("mask_file")),
         (stage, maps, same("grid_file", "quality_file")),
         (unwarp, maps, [("quality_file", "field_quality_file")]),

@@ -12,13 +12,17 @@ from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.errors import InputError, JobError, UnusableScanError, is_disk_full, last_line
 from nipype_adsig.files import StrPath, digest, read_json, write_text
+from nipype_adsig.imaging.diffusion.findings import merge_findings
+from nipype_adsig.imaging.diffusion.views import Views
+from nipype_adsig.imaging.overruling import REGIONS, overruling
 from nipype_adsig.locks import locked
 from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
 from nipype_adsig.report.outlines import draw_excluded, draw_outlines
+from nipype_adsig.report.slices import draw_excluded_slices, draw_slices
 from nipype_adsig.study.comparing import visits_work
 from nipype_adsig.study.copies import stored_sample
 from nipype_adsig.study.features import StoredFeatures
-from nipype_adsig.study.fingerprints import scan_fingerprint
+from nipype_adsig.study.fingerprints import scan_fingerprint, scan_mark
 from nipype_adsig.study.finished import best_t1w, current_status, described_scans, helping_scans
 from nipype_adsig.study.planning.candidates import scans_by_visit
 from nipype_adsig.study.records import Context, Extraction, Plan, ScanStatus, read_status
@@ -64,6 +68,10 @@ def _install(context: Context, status: ScanStatus, made: Mapping[str, StrPath]) 
     status.outputs |= {role: target.relative_to(context.out_dir).as_posix() for role, target in targets.items()}
 
 
+def _pictures(context: Context, scan: Scan, folder: Path) -> list[Path]:
+    return [folder / context.derivatives.scan_file(scan, role).name for role in ("figure", "slices", "outlines")]
+
+
 def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, folder: Path) -> None:
     scan, start = status.scan, time.monotonic()
     helping = {role: str(context.out_dir / path) for role, path in t1w.outputs.items()} if t1w else {}
@@ -78,9 +86,9 @@ def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, fo
     status.measures = read_json(made.pop("measures")) if "measures" in made else {}
     _install(context, status, made)
     images = status.images(context.out_dir, context.regions.anchor)
-    figure = folder / context.derivatives.scan_file(scan, "figure").name
-    draw_outlines(images, figure, context.regions.described.further)
-    _install(context, status, {"figure": figure})
+    further, (figure, slices, outlines) = context.regions.described.further, _pictures(context, scan, folder)
+    draw_outlines(images, figure, further)
+    _install(context, status, {"figure": figure} | draw_slices(images, further, Views.under(folder), slices, outlines))
     status.profile, status.content = scan_profile(images), content_digest(scan.source)
     _ledger(context, scan).install(write_sidecars(context, status, folder))
     status.seconds = time.monotonic() - start
@@ -108,17 +116,27 @@ def _stopped(context: Context, status: ScanStatus, error: Exception) -> ScanStat
 def _keep_evidence(context: Context, status: ScanStatus, error: UnusableScanError, folder: Path) -> None:
     """An excluded scan keeps its measures and a picture, so that the user can judge the exclusion."""
     status.quality = status.quality | error.quality
-    figure = folder / context.derivatives.scan_file(status.scan, "figure").name
-    if draw_excluded(status.scan.source, error.images, figure):
-        _install(context, status, {"figure": figure})
+    source, (figure, slices, outlines) = status.scan.source, _pictures(context, status.scan, folder)
+    if draw_excluded(source, error.images, figure):
+        further, views = context.regions.described.further, Views.under(folder)
+        drawn = draw_excluded_slices(source, error.images, further, views, slices, outlines)
+        _install(context, status, {"figure": figure} | drawn)
+    # One acceptance overrules one gate, and that of the regions only if there were regions to see.
+    status.gate = "" if status.overruled or (error.gate == REGIONS and "regions" not in error.images) else error.gate
 
 
-def _redo(context: Context, scan: Scan, t1w: ScanStatus | None) -> ScanStatus:
+def _redo(context: Context, scan: Scan, t1w: ScanStatus | None, refused: ScanStatus | None = None) -> ScanStatus:
+    """``refused`` is the scan's status at the gate that is now to be overruled."""
     _withdraw(context, scan)
     status = ScanStatus(scan=scan, fingerprint=scan_fingerprint(context, scan, t1w))
+    status.mark, status.overruled = scan_mark(scan, context.store), refused.reason if refused else ""
     folder = _scratch_folder(context, scan)
     try:
-        _preprocess(context, status, t1w, folder)
+        with overruling(refused.gate if refused else ""):
+            _preprocess(context, status, t1w, folder)
+        if refused:
+            flags = [{"flags": str(status.quality.get("flags", ""))}, {"flags": refused.reason}]
+            status.quality |= merge_findings({"flags": "accepted against the quality gate"}, *flags)
         if scan_fingerprint(context, scan, t1w) != status.fingerprint:
             raise JobError("it changed while it was being read")
     except Exception as error:
@@ -145,6 +163,8 @@ def run_scan(
         status = current_status(context, scan, lambda: scan_fingerprint(context, scan, t1w)) or _redo(
             context, scan, t1w
         )
+        if status.gate and scan.accepted:
+            status = _redo(context, scan, t1w, status)
         if status.state == "ok" and extractions:
             features = StoredFeatures(context, extractions)
             try:

@@ -1,0 +1,75 @@
+"""review.html: every scan of the output folder, to accept or reject. It holds no diagnosis."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from nipype_adsig.dataset.decisions import listed_name
+from nipype_adsig.dataset.written import REVIEW_FILE
+from nipype_adsig.report.pages import render
+from nipype_adsig.study.decisions import REASON, remember_decisions
+from nipype_adsig.study.records import Exclusion, Plan, ScanStatus
+
+
+def _entry(status: ScanStatus, site: str, listed: str) -> dict[str, Any]:
+    """``listed`` is the reason that ``--exclude`` gives, if it has the scan."""
+    scan, quality = status.scan, dict(status.quality)
+    flags = [flag for flag in str(quality.pop("flags", None) or "").split("; ") if flag]
+    return {
+        "file": listed_name(scan),
+        "modality": scan.modality,
+        "site": site,
+        "status": "excluded" if listed else status.state,
+        "reason": listed or status.reason,
+        "overrulable": bool(status.gate) and not listed,
+        "overruled": bool(status.overruled) and status.state == "ok",
+        "content": status.mark,
+        "flags": flags,
+        "measures": {
+            name: float(f"{value:.4g}")
+            for name, value in quality.items()
+            if isinstance(value, int | float) and math.isfinite(value)
+        },
+        "facts": {name: value for name, value in quality.items() if isinstance(value, str)},
+        "picture": quote(status.outputs.get("slices", status.outputs.get("figure", ""))),
+        "outlines": quote(status.outputs.get("outlines", "")),
+    }
+
+
+def _decisions(plan: Plan, marks: Mapping[str, str]) -> dict[str, dict[str, object]]:
+    """By file. Of a scan that is not in this run, only its last status tells whether it has changed."""
+    return {
+        d.file: d.model_dump(include={"decision", "reason", "content"})
+        | {"lapsed": d.lapsed or (not d.source and bool(d.content) and marks.get(d.file, "") not in ("", d.content))}
+        for d in plan.decisions
+    }
+
+
+def write_review(plan: Plan, statuses: Sequence[ScanStatus], exclusions: Sequence[Exclusion], folder: Path) -> None:
+    """The pictures stay in their own files, so the page is small and loads only those that are looked at."""
+    remember_decisions(plan)
+    seen = {listed_name(status.scan) for status in statuses}
+    unseen = [
+        ScanStatus(scan=scan, state="excluded", reason="rejected before it was preprocessed")
+        for scan in plan.rejected
+        if listed_name(scan) not in seen
+    ]
+    sites = {(visit.participant_id, visit.session_id): visit.site for visit in plan.timeline}
+    listed = {
+        (exclusion.participant_id, exclusion.file): f"{exclusion.reason} (--exclude)"
+        for exclusion in exclusions
+        if exclusion.kind == "user" and not exclusion.reason.startswith(REASON)
+    }
+    scans = [
+        _entry(
+            status,
+            sites.get((status.scan.participant_id, status.scan.session_id), ""),
+            listed.get((status.scan.participant_id, status.scan.source.name), ""),
+        )
+        for status in (*statuses, *unseen)
+    ]
+    if scans:
+        decisions = _decisions(plan, {scan["file"]: scan["content"] for scan in scans})
+        render(folder / REVIEW_FILE, "review.html", plan, data={"scans": scans, "decisions": decisions})
