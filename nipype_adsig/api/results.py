@@ -95,6 +95,8 @@ class Results:
         yield from messages.warning_lines(
             *(getattr(self, n, pd.DataFrame()) for n in ("confounds", "quality_by_diagnosis"))
         )
+        if (review := self.out_dir / "review.html").exists():
+            yield f"Review the scans: {review}"
         if describe_dataset(self.out_dir).get("Name", "").endswith("(synthetic)"):
             yield messages.SYNTHETIC
 

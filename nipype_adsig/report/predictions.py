@@ -7,10 +7,12 @@ from urllib.parse import quote
 from nipype_adsig.dataset.tables import write_table
 from nipype_adsig.dataset.written import DEVIATIONS_FILE
 from nipype_adsig.errors import InputError
+from nipype_adsig.files import file_digest
 from nipype_adsig.report.card import Card, describe_model
 from nipype_adsig.report.centiles import standing
 from nipype_adsig.report.overview import top_files, write_overview
 from nipype_adsig.report.pages import render
+from nipype_adsig.report.publishing import keep_previous
 from nipype_adsig.study.cohort import require_finished, usable_visits
 from nipype_adsig.study.models import load_model
 from nipype_adsig.study.norms import Reference, new_deviations
@@ -52,4 +54,6 @@ def publish_predictions(model_file: Path, plan: Plan, statuses: Sequence[ScanSta
             page = aside / _page_name(str(participant))
             render(page, "person.html", plan, synthetic=rows["synthetic"].any(), **values)
         write_table(aside / PREDICTIONS_FILE, table)
+        earlier = plan.derivatives.top_ledger().files(PREDICTIONS_FILE) if plan.redecided else []
+        keep_previous(plan, [file for file in earlier if file_digest(file) != file_digest(aside / PREDICTIONS_FILE)])
     return str(plan.out_dir / PREDICTIONS_FILE)

@@ -119,7 +119,8 @@ def obey_decisions(plan: Plan, scans: Sequence[Scan]) -> list[Scan]:
         else:
             plan.rejected.append(scan)
             plan.exclusions.append(exclusion_of(scan, "user", f"{REASON}: {row.reason}" if row.reason else REASON))
-    plan.redecided = sorted({person for person, _, _ in _in_force(decisions) ^ _in_force(earlier)})
+    now, before = _in_force(decisions), _in_force(earlier)
+    plan.redecided = sorted({own[0] for own in now | before if own[2] == "reject" or own not in now & before})
     for name, row in elsewhere:
         same = (old := earlier.get(name)) and (old.decision, old.reason) == (row.decision, row.reason)
         content = row.content or (earlier[name].content if same else "")

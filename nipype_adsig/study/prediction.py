@@ -81,19 +81,21 @@ def _refuse_replacing(model_file: Path, plan: Plan) -> None:
     plan.derivatives.top_ledger(plan.settings.overwrite).refuse_foreign([file, plan.out_dir / DEVIATIONS_FILE])
     if file.exists() and not plan.settings.overwrite:
         earlier, people = read_table(file), {person_key(candidate.participant_id) for candidate in plan.candidates}
+        people |= set(map(person_key, plan.redecided))
         same_model = set(earlier.get("model", [])) == {model_mark(model_file)}
         if not same_model or not set(map(person_key, earlier["participant_id"])) <= people:
             raise InputError(f"{file} is of another model or other people: choose another OUT_DIR, or give --overwrite")
 
 
 def refuse_other_answers(plan: Plan, table: pd.DataFrame) -> None:
-    """The same ids may come with other scans or values, and the earlier answers would be lost."""
+    """The same ids may come with other scans or values, and the earlier answers be lost. Only a review may do that."""
     file = plan.out_dir / PREDICTIONS_FILE
     if not file.exists() or plan.settings.overwrite:
         return
     column = table.filter(regex="^(p_|predicted$)").columns[-1]
     now = {(person_key(row["participant_id"]), row["session_id"]): row[column] for row in table.to_dict("records")}
-    for row in read_table(file).dropna(subset=column).fillna("").to_dict("records"):
+    earlier = read_table(file).dropna(subset=column).fillna("")
+    for row in earlier[~earlier["participant_id"].isin(plan.redecided)].to_dict("records"):
         if not abs(now.get((person_key(row["participant_id"]), row["session_id"]), np.nan) - float(row[column])) < 1e-3:
             raise InputError(
                 f"{file} has another answer for {row['participant_id']}, whose scans or values have changed since: "

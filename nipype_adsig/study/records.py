@@ -189,7 +189,8 @@ class Plan(Context):
 
     ``rejected`` are the scans of ``--exclude`` or rejected in review, and ``chosen`` the people of
     ``--participant-label``. ``traits`` says how each scan was acquired and processed, and ``batch_traits`` names those
-    in which the people differ. ``redecided`` are the people for whom other ``decisions`` hold than in the last run.
+    in which the people differ. ``redecided`` are the people whose scans are rejected in review, or whose
+    ``decisions`` are new.
     """
 
     source_name: str = ""

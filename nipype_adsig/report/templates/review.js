@@ -109,7 +109,7 @@ const measureNames = distinct(scans.flatMap((scan) => Object.keys(scan.measures)
 for (const scan of scans) {
   scan.kinds = scan.flags.map(kindOf);
   // Fits are on another scale in each type of scan, so their ranks are compared.
-  scan.rank = "fit" in scan.measures ? cohort(scan.modality, "fit").below(scan.measures.fit) : 0;
+  scan.rank = "fit" in scan.measures ? cohort(scan.modality, "fit").below(scan.measures.fit) : -1;
   scan.item = element("li", scan.file);
   scan.item.onclick = () => show(shown.indexOf(scan));
 }
