@@ -12,10 +12,11 @@ import cv2
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
+from scipy import ndimage
 
 from nipype_adsig.core.maps import is_map
 from nipype_adsig.core.regions import MEDIAL, RegionSet
-from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import write_text
 from nipype_adsig.imaging.diffusion.series_quality import LIMITS
@@ -28,7 +29,7 @@ COLUMNS, CLOSE_MM, WHOLE_MM = 5, (110.0, 92.0), 200.0
 STEP_MM = 0.7
 _COLOURS = {"hippocampus": "#ffc828", "amygdala": "#3cc8ff"}
 _FURTHER, _EDGE, _INK = "#5aff5a", "#ff5a5a", (215, 215, 215)
-_BRIGHTEST_FA = 0.65
+_BRIGHTEST_FA, _WHITE_MD = 0.65, 2.2e-3
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,17 @@ class _Slice:
     step_mm: float = STEP_MM
 
     def of(self, image: nib.Nifti1Image) -> np.ndarray:
-        shape = np.insert(self.size, self.plane, 1)
-        corner = self.rotation @ (self.centre - self.step_mm * (shape - 1) / 2)
-        box = Box(tuple(shape), nib.affines.from_matvec(self.rotation * self.step_mm, corner))
-        flat = sample(image, box, 1, "grid-constant").take(0, self.plane).T[::-1]
-        return cv2.resize(np.ascontiguousarray(flat), None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+        """Only the samples that fall in the image are interpolated, which for a region's mask are few."""
+        to_voxels, (wide, high) = np.linalg.inv(image.affine), self.size
+        axes = (to_voxels[:3, :3] @ self.rotation).T * self.step_mm
+        across, up = (axes[axis, :, None, None] for axis in range(3) if axis != self.plane)
+        middle = to_voxels[:3, :3] @ self.rotation @ self.centre + to_voxels[:3, 3]
+        index = middle[:, None, None] + across * (np.arange(wide) - (wide - 1) / 2)
+        index = index + up * ((high - 1) / 2 - np.arange(high)[:, None])
+        inside = ((index > -0.5) & (index < np.reshape(image.shape, (3, 1, 1)) - 0.5)).all(axis=0)
+        flat = np.zeros((high, wide), np.float32)
+        flat[inside] = ndimage.map_coordinates(image.dataobj, index[:, inside], np.float32, 1, mode="nearest")
+        return cv2.resize(flat, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
 
 
 @dataclass
@@ -67,8 +74,9 @@ def _grey(shares: np.ndarray) -> np.ndarray:
 
 
 def _write(picture: np.ndarray, text: str, x: int, y: int) -> None:
-    for colour, thickness in (((0, 0, 0), 3), (_INK, 1)):
-        cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, thickness, cv2.LINE_AA)
+    (wide, high), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.55, 1)
+    cv2.rectangle(picture, (x - 4, y - high - 3), (x + wide + 3, y + below), (0, 0, 0), -1)
+    cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.55, _INK, 1, cv2.LINE_AA)
 
 
 def _bright(image: nib.Nifti1Image) -> float:
@@ -79,8 +87,8 @@ def _bright(image: nib.Nifti1Image) -> float:
 def _mask(points: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
     """No larger than the voxels at these points need."""
     voxels = np.rint(apply_affine(np.linalg.inv(affine), points)).astype(int)
-    low = voxels.min(axis=0)
-    inside = np.zeros(voxels.max(axis=0) - low + 1, np.uint8)
+    low = voxels.min(axis=0) - 1
+    inside = np.zeros(voxels.max(axis=0) - low + 2, np.uint8)
     inside[tuple((voxels - low).T)] = 1
     return nib.Nifti1Image(inside, affine @ nib.affines.from_matvec(np.eye(3), low))
 
@@ -135,7 +143,7 @@ class _Sheet:
             for column, tile in enumerate(row):
                 left, (high, wide) = column * width + 1, tile.picture.shape[:2]
                 if tile.title and min(high, wide) > 80:
-                    _write(tile.picture, tile.title, 5, 15)
+                    _write(tile.picture, tile.title, 4, 16)
                 sheet[top + 1 : top + 1 + high, left : left + wide] = tile.picture
                 paths += [_path(colour, mask, left, top + 1) for colour, mask in tile.outlines if mask.any()]
         picture_file.write_bytes(cv2.imencode(".jpg", sheet, [cv2.IMWRITE_JPEG_QUALITY, 82])[1].tobytes())
@@ -211,11 +219,11 @@ def _motion_tile(steps: Sequence[float], shape: tuple[int, ...]) -> _Tile:
     most, left, floor = max(2 * doubtful, float(np.ceil(max(steps)))), 30, high - 22
     edges = np.linspace(left, wide - 6, len(steps) + 1).astype(int).tolist()
     for mm in (0, most / 2, most):
-        y = round(floor - (floor - 32) * mm / most)
+        y = round(floor - (floor - 36) * mm / most)
         cv2.line(picture, (left, y), (wide - 6, y), (70, 70, 70))
         _write(picture, f"{mm:g}", 4, y + 4)
     for start, end, mm in zip(edges, edges[1:], steps, strict=False):
-        top = round(floor - (floor - 32) * mm / most)
+        top = round(floor - (floor - 36) * mm / most)
         cv2.rectangle(
             picture, (start, top), (max(start, end - 2), floor), (40, 140, 255) if mm > doubtful else _INK, -1
         )
@@ -237,9 +245,8 @@ def _series_tiles(sheet: _Sheet, views: Views, regions: np.ndarray, head: np.nda
             yield _Tile(_grey(cut.of(images["before"]) / white), "b0, distortion not corrected")
         return
     before, after = (low.of(images[name]) / white for name in ("before", "after"))
-    edge = cv2.morphologyEx(
-        (low.of(sheet.image) > 0.05 * sheet.white).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((9, 9))
-    )
+    brain = (after > 0.2) & (low.of(sheet.image) > 0.05 * sheet.white)
+    edge = ndimage.binary_fill_holes(ndimage.binary_opening(brain, iterations=2))
     yield _Tile(_grey(before), "b0 before distortion correction", [(_EDGE, edge)])
     yield _Tile(_grey(after), "b0 after", [(_EDGE, edge)])
 
@@ -262,7 +269,8 @@ def _with_regions(scan: ScanImages, image: nib.Nifti1Image, white: float, furthe
 
 def _shown_map(scan: ScanImages) -> tuple[nib.Nifti1Image, float]:
     name = "MD" if "MD" in scan.map_files else next(iter(scan.map_files))
-    return scan.map(name), scan.window(name) if scan.has_window(name) else _bright(scan.map(name))
+    white = scan.window(name) if scan.has_window(name) else _bright(scan.map(name))
+    return scan.map(name), _WHITE_MD if name == "MD" else white
 
 
 def draw_slices(scan: ScanImages, further: RegionSet, views: Views, picture: Path, outlines: Path) -> dict[str, Path]:

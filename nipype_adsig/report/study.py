@@ -28,6 +28,7 @@ from nipype_adsig.report.paragraph import cited, methods_parts
 from nipype_adsig.report.summary import summarise
 from nipype_adsig.report.wording import confound_warnings, quality_warnings
 from nipype_adsig.study.change import Courses
+from nipype_adsig.study.decisions import decision_sentence
 from nipype_adsig.study.evaluation.comparisons import KINDS, pairs
 from nipype_adsig.study.evaluation.results import Scores
 from nipype_adsig.study.features import SECONDS
@@ -137,6 +138,7 @@ def write_study_report(
         chart=_score_figure(cohort, results.metrics, methods, figures),
         flow=figures.add("flow", draw_flow, flow_table(cohort)),
         losses=losses(cohort),
+        decisions=decision_sentence(cohort, cohort.statuses),
         sets=SETS,
         performances=performances,
         comparisons=_comparisons(cohort, results),
