@@ -2,7 +2,7 @@
 
     python benchmarks/review_page.py OUT_DIR [SCANS]
 
-OUT_DIR is an output folder with a few preprocessed scans. The page repeats them under new names, with jittered measures.
+OUT_DIR is an output folder with a few scans. The page repeats them under new names, with jittered measures.
 """
 
 import shutil

@@ -129,10 +129,6 @@ def test_scans_are_reviewed_by_keyboard_and_the_next_run_obeys(copied, page, ads
     save(page, out)
     assert (out / "decisions.tsv").read_bytes() == saved
 
-    (out / "decisions.tsv").unlink()
-    assert adsig(*data.arguments(out))[0] == 0
-    assert (out / "group/predictions.tsv").read_bytes() == earlier
-
 
 def test_the_page_sorts_and_filters_and_holds_no_diagnosis(copied, page):
     out = copied[1]
@@ -153,10 +149,10 @@ def test_the_page_sorts_and_filters_and_holds_no_diagnosis(copied, page):
 
 
 def test_a_typed_decision_holds_until_the_scan_changes(tiny_dataset, tmp_path):
-    data, out = tiny_dataset(people=3), tmp_path / "out"
+    data, out = tiny_dataset(people=2), tmp_path / "out"
     study = Study(data.root, out, data.config)
     out.mkdir()
-    (out / "decisions.tsv").write_text("File\tDecision\tReason\r\nsub-001_T1w\tReject\r\nsub-002_T1w.nii.gz\r\n")
+    (out / "decisions.tsv").write_text("File\tDecision\tReason\r\nsub-001_T1w\tReject\r\nsub-000_T1w.nii.gz\r\n")
 
     def excluded():
         return study.preprocess(progress=False).quality.query("status != 'ok'")["participant_id"].tolist()
@@ -195,6 +191,9 @@ def test_predictions_follow_a_review_without_overwrite(finished, tmp_path, adsig
     assert adsig(*command)[0] == 0
     assert table(tmp_path / "predictions.tsv", "participant_id").index.tolist() == ["sub-000", "sub-002"]
     assert table(tmp_path / "work/previous/predictions.tsv", "participant_id").index.tolist() == ["sub-000", "sub-001"]
+    (tmp_path / "decisions.tsv").unlink()
+    assert adsig(*command)[0] == 0
+    assert table(tmp_path / "predictions.tsv", "participant_id").index.tolist() == ["sub-000", "sub-001"]
 
 
 def test_an_acceptance_takes_the_route_that_was_shown_and_overrules_one_gate():
