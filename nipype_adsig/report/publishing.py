@@ -57,7 +57,7 @@ def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[tu
             if file.suffix == ".adsig":
                 copy_file(file, group / "models" / file.name)
                 exhibits[file.name] = read_exhibits(folder)
-            elif file.name != EXHIBITS_FILE:
+            elif file.is_file() and file.name != EXHIBITS_FILE:
                 copy_file(file, group / "explanations" / file.name)
     for experiment in cohort.experiments:
         for task in cohort.tasks if experiment.voters else ():
