@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NIPYPE_NO_ET := 1
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs manual
 
 install: .venv/installed
 
@@ -14,6 +14,10 @@ install: .venv/installed
 # The tests cover the networks too, which takes torch.
 .venv/installed-for-tests: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[deep,test]"
+	touch $@
+
+.venv/installed-for-manual: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@
 
 demo: install
@@ -31,3 +35,6 @@ lint: .venv/installed-for-tests
 docs: install
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 	$(BIN)/python docs/make_reference.py boutiques > boutiques.json
+
+manual: .venv/installed-for-manual
+	$(BIN)/mkdocs build --strict
