@@ -42,7 +42,8 @@ def with_further_maps(
     scans: Sequence[Scan], files: Sequence[Path], filter_file: Path | None, shared: bool
 ) -> list[Scan]:
     """The scans with the maps among their files. Only in a ``shared`` space does a map need no FA and MD beside it."""
-    wanted, by_visit = read_filters(filter_file).get("dwi", {}), defaultdict(list)
+    wanted = read_filters(filter_file).get("dwi", {})
+    by_visit: dict[tuple[str, str], list[Scan]] = defaultdict(list)
     for scan in scans:
         by_visit[scan.participant_id, scan.session_id] += [scan] * (scan.modality == "dwi")
     added, options = [], defaultdict(list)

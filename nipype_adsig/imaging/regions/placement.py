@@ -53,18 +53,18 @@ def add_regions(
         warp, depth = warp_to_template(tissues.brain, affine), tissues.depth(medial)
         for parts in _by_kind(carried):
             faint |= _carry(parts, ours if parts[0][2] > 0 else theirs, tissues, depth, affine, warp)
-    images = [from_ras(labels, medial) for labels in (ours, theirs)]
+    regions, atlas = from_ras(ours, medial), from_ras(theirs, medial)
     try:
-        quality = check_further(tissues, *images, affine, warp, chosen.described.further)
+        quality = check_further(tissues, regions, atlas, affine, warp, chosen.described.further)
     except UnusableScanError as error:
-        error.images["regions"] = images[0]
+        error.images["regions"] = regions
         raise
     flags = [
         {"flags": f"hardly any voxel of the {region.part_words(side)} looks like its tissue"}
         for region, side, label in chosen.described.parts
         if label in faint and region.tissue != "fluid"  # A shut ventricle is healthy.
     ]
-    return Further(images[0], images[1], merge_findings(quality, *flags))
+    return Further(regions, atlas, merge_findings(quality, *flags))
 
 
 def warp_to_template(brain: nib.Nifti1Image, affine: np.ndarray) -> Warp:
