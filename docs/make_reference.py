@@ -53,7 +53,7 @@ def options() -> Iterator[str]:
 def methods() -> Iterator[str]:
     yield "\n## Methods' settings\n\nThey go under `[method-name]` in a `--config` file.\n"
     yield "| Method | Defaults |\n|---|---|"
-    for name in [name for name in method_names() if name != "vectors"]:
+    for name in method_names():
         defaults = method_class(name)().model_dump(mode="json", by_alias=True)
         shown = [f"`{key}`" if value is None else f"`{key} = {json.dumps(value)}`" for key, value in defaults.items()]
         yield f"| `{name}` | {', '.join(shown) or 'none'} |"

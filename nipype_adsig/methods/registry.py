@@ -23,12 +23,11 @@ _OWN = {
     "clinical": "clinical:Clinical",
     "voxels": "voxels:Voxels",
     "ensemble": "ensemble:Ensemble",
-    "vectors": "vectors:Vectors",
     "volume": "baselines:Volume",
     "demographics": "baselines:Demographics",
 }
 # It joins every study of an outcome by itself, and classifies nothing.
-_UNLISTED = {"mean": "baselines:Mean"}
+_UNLISTED = {"mean": "baselines:Mean", "vectors": "vectors:Vectors"}
 
 
 def method_names() -> list[str]:

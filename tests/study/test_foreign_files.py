@@ -70,7 +70,7 @@ def test_files_planted_in_every_folder_outlive_a_study_that_is_replaced(again, a
     assert intact(planted)
     assert not list(out.glob("group/*/sift-bow*"))
     assert json.loads((out / "dataset_description.json").read_text())["License"] == "CC0"
-    assert {"mine/", "work/"} <= set((out / ".bidsignore").read_text().split())
+    assert {"mine/", "/work"} <= set((out / ".bidsignore").read_text().split())
 
 
 def test_a_work_folder_may_hold_the_dataset_but_not_write_into_it(finished, tmp_path, adsig):
