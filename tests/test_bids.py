@@ -52,7 +52,9 @@ def test_pybids_finds_the_derivatives_with_their_units_sources_and_labels(phanto
     sidecar = json.loads(Path(md.path.replace(".nii.gz", ".json")).read_text())
     _, link, source = sidecar["Sources"][0].split(":")
     assert layout.description["DatasetLinks"][link] == phantom.as_uri() and (phantom / source).is_file()
-    assert sidecar["Units"] == "mm^2/s"
+    assert (
+        sidecar["Units"] == json.loads((out / "measures.json").read_text())["hippocampus_left_MD"]["Units"] == "mm^2/s"
+    )
     (table,) = layout.get(datatype="anat", suffix="dseg", extension=".tsv", return_type="file")
     assert pd.read_csv(table, sep="\t").set_index("index")["name"][17] == "hippocampus_left"
 

@@ -7,6 +7,7 @@ import pandas as pd
 from nipype_adsig.dataset.tables import write_table
 from nipype_adsig.dataset.written import CHANGE_FILE, MEASURES_FILE
 from nipype_adsig.ownership import files_under, scratch
+from nipype_adsig.report.columns import describe_columns, with_descriptions
 from nipype_adsig.study.change import Courses, visit_table
 from nipype_adsig.study.records import Exclusion, Plan, ScanStatus
 from nipype_adsig.study.timeline import followed
@@ -44,5 +45,6 @@ def publish_measures(plan: Plan, usable: Sequence[ScanStatus], courses: Courses 
         for name, table in tables.items():
             if table is not None:
                 write_table(aside / name, table)
-        stale = [plan.out_dir / name for name, table in tables.items() if table is None]
+        describe_columns(aside)
+        stale = with_descriptions(plan.out_dir / name for name, table in tables.items() if table is None)
         plan.derivatives.top_ledger(plan.settings.overwrite).install(files_under(aside, plan.out_dir), stale)

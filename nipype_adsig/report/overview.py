@@ -11,6 +11,7 @@ from nipype_adsig.dataset.tables import read_table, write_table
 from nipype_adsig.errors import InputError, JobError
 from nipype_adsig.locks import locked
 from nipype_adsig.ownership import Ledger, files_under, remove_scratch, scratch
+from nipype_adsig.report.columns import describe_columns, with_descriptions
 from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.pages import write_preprocessing_report
 from nipype_adsig.report.review import write_review
@@ -38,7 +39,9 @@ def top_files(plan: Plan, stale: Iterable[Path] = ()) -> Iterator[Path]:
     """Yields a folder whose files then take their place at the top of the output folder."""
     with scratch(plan.out_dir) as aside:
         yield aside
-        plan.derivatives.top_ledger(plan.settings.overwrite).install(files_under(aside, plan.out_dir), stale)
+        describe_columns(aside)
+        ledger = plan.derivatives.top_ledger(plan.settings.overwrite)
+        ledger.install(files_under(aside, plan.out_dir), with_descriptions(stale))
 
 
 def _stored_rows(ledger: Ledger, name: str) -> list[dict[str, str]]:

@@ -11,6 +11,7 @@ from nipype_adsig.files import copy_file, file_digest
 from nipype_adsig.methods.base import Exhibit
 from nipype_adsig.ownership import Ledger, files_under, scratch
 from nipype_adsig.report.card import write_cards
+from nipype_adsig.report.columns import describe_columns
 from nipype_adsig.report.measures import publish_measures, usable_scans
 from nipype_adsig.report.overview import (
     EXCLUSIONS_FILE,
@@ -134,6 +135,7 @@ def publish_study(cohort: Cohort) -> str:
     )  # fmt: skip
     with scratch(cohort.out_dir) as aside:
         _write_study(cohort, tables, fits.models(), aside / "group", aside / "report.html")
+        describe_columns(aside / "group")
         _swap_in(cohort, aside / "group", aside / "report.html")
     publish_measures(cohort, usable, tables.courses)
     with top_files(cohort) as aside:

@@ -1,0 +1,89 @@
+"""The JSON file beside a table that says what its columns hold, as BIDS has it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from nipype_adsig.files import write_json
+
+_DESCRIBED = ("quality", "measures", "change", "exclusions", "predictions", "metrics", "deviations")
+_MEANINGS = {
+    "participant_id": "The person",
+    "session_id": "The visit",
+    "file": "The scan's file in the source dataset",
+    "diagnosis": "The class that the tables give",
+    "age": "Age in years",
+    "sex": "Sex, as the tables give it",
+    "site": "Site, as the tables give it",
+    "synthetic": "Whether the data are phantoms",
+    "modality": "T1w, dwi or pet",
+    "status": "ok or excluded",
+    "kind": "The kind of reason for the exclusion",
+    "reason": "Why it was left out",
+    "flags": "What deserves a look, in words",
+    "experiment": "A method on its maps",
+    "method": "The method",
+    "maps": "The maps that it read",
+    "fusion": "How several maps were combined",
+    "task": "The classes, the last being positive; or the outcome's column",
+    "validation": "cv for cross-validation, external for an external test set",
+    "n": "People tested",
+    "repeat": "The repeat of the outer folds, from 0",
+    "fold": "The outer fold in which the person was held out, from 0",
+    "truth": "The person's own class or outcome",
+    "predicted": "The model's answer",
+    "in_training": "Whether the model was trained on this scan or id",
+    "unlike_training": "Whether the input is unlike the training data",
+    "model": "The start of the model file's SHA-256",
+    "auc": "Area under the ROC curve",
+    "accuracy": "Share of right answers",
+    "balanced_accuracy": "Mean of the classes' shares of right answers",
+    "sensitivity": "Share of the positive class that was found",
+    "specificity": "Share of the others that was cleared",
+    "brier": "Mean squared error of the probabilities",
+    "mae": "Mean absolute error",
+    "rmse": "Root mean squared error",
+    "r": "Correlation of the predictions with the truth",
+    "r2": "Share of the outcome's variance that is explained",
+    "measure": "What was measured",
+    "value": "Its value",
+    "z": "Standard deviations from what the norms expect of this person",
+    "centile": "Percent of like controls whose value is lower",
+}
+# By a pattern of the name: the description, in which {} is what the pattern found, and the units.
+_PATTERNS = {
+    r"(.+)_low": ("Lower end of the 95% interval of {}", ""),
+    r"(.+)_high": ("Upper end of the 95% interval of {}", ""),
+    r"(.+)_sd": ("Standard deviation of {} over the folds", ""),
+    r"p_(.+)": ("Probability of {}, for equally common classes", ""),
+    r"(.+)_mm3": ("Volume: {}", "mm^3"),
+    r"(.+)_(?:MD|RD|AxD)": ("Mean diffusivity of this kind in {}, without CSF", "mm^2/s"),
+    r"(.+)_FA": ("Mean fractional anisotropy in {}", "1"),
+    r"(.+)_SUVR": ("Mean SUVR in {}", "1"),
+}
+_OTHERS = {
+    "quality": "A measure of image quality; the manual's page on its modality defines it",
+    "change": "The yearly change of this measure, or a fact about the visits; see the manual's page on change",
+}
+
+
+def _entry(table: str, column: str) -> dict[str, str]:
+    if column in _MEANINGS:
+        return {"Description": _MEANINGS[column]}
+    if table in _OTHERS:
+        return {"Description": _OTHERS[table]}
+    for pattern, (text, units) in _PATTERNS.items():
+        if found := re.fullmatch(pattern, column):
+            return {"Description": text.format(found[1].replace("_", " "))} | ({"Units": units} if units else {})
+    return {"Description": column.replace("_", " ")}
+
+
+def describe_columns(folder: Path) -> None:
+    for table in [file for name in _DESCRIBED if (file := folder / f"{name}.tsv").exists()]:
+        with table.open(encoding="utf-8") as lines:
+            columns = next(lines).rstrip("\n").split("\t")
+        write_json(table.with_suffix(".json"), {column: _entry(table.stem, column) for column in columns})
+
+
+def with_descriptions(files: Iterable[Path]) -> list[Path]:
+    return [own for file in files for own in (file, *[file.with_suffix(".json")] * (file.stem in _DESCRIBED))]
