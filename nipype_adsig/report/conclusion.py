@@ -72,7 +72,7 @@ class _Evidence:
     def scored(self, name: str) -> str:
         row, digits = self.rows[name], ".2f" if self.score == "auc" else ".3g"
         value, low, high = (format(row[self.score + end], digits) for end in ("", "_low", "_high"))
-        return f"{'AUC' if self.score == 'auc' else 'mean error'} {value} (95% interval {low} to {high})"
+        return f"{'AUC' if self.score == 'auc' else 'mean error'} of {value} (95% interval {low} to {high})"
 
     def rival(self, name: str) -> str:
         return mid_sentence(self.names[name])
@@ -166,7 +166,7 @@ def find(
     last, validation = inner, "cv"
     if outer and best in outer.rows:
         last, validation = outer, "external"
-        details.append(f"On the external test set it had {outer.scored(best)}.")
+        details.append(f"On the external test set it had {'an' if outer.score == 'auc' else 'a'} {outer.scored(best)}.")
         _, verdict, positive = _verdict(outer, [best])
         verdict = f"External test: {verdict.replace('The study is', 'it is').replace('the study is', 'the set is')}"
     details += [*_numbers(last, best), *_added_images(last, added)]

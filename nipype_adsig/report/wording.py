@@ -21,12 +21,15 @@ def interval(row: Mapping[Any, Any], score: str) -> str:
     """
     >>> interval({"auc": 0.712, "auc_low": 0.6, "auc_high": 0.8}, "auc")
     '0.71 (0.60-0.80)'
+    >>> interval({"r": -0.13, "r_low": -0.32, "r_high": 0.06}, "r")
+    '-0.13 (-0.32 to 0.06)'
     """
-    return (
-        "n/a"
-        if math.isnan(row[score])
-        else "{:.2f} ({:.2f}-{:.2f})".format(*(row[score + end] for end in ("", "_low", "_high")))
-    )
+    if math.isnan(row[score]):
+        return "n/a"
+    # An error is in the outcome's own units, which may be tiny.
+    digits = ".3g" if score in ("mae", "rmse") and row[score] < 0.1 else "z.2f"
+    value, low, high = (format(row[score + end], digits) for end in ("", "_low", "_high"))
+    return f"{value} ({low}{' to ' if '-' in low else '-'}{high})"
 
 
 def quality_warnings(quality: pd.DataFrame) -> list[str]:

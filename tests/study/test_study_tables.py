@@ -90,7 +90,8 @@ def test_the_methods_paragraph_counts_the_ways_that_distortion_was_corrected():
         )
         for way, done in ways
     ]
-    text, references = methods_paragraph(cohort(statuses=statuses))
+    credits = {"tensor": "DIPY [@dipy]", "distortion": "[@ruthotto]"}
+    text, references = methods_paragraph(cohort(statuses=statuses, credits=credits))
     assert "opposite phase-encoding polarity [3] (2 of 3 scans)" in text
     assert "run of opposite polarity (1 of 3 scans)" in text
     assert references[2].startswith("Ruthotto")

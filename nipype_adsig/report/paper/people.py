@@ -183,4 +183,4 @@ def table_one(cohort: Cohort) -> pd.DataFrame:
             first, *rest = list(_rows(title, values[inside], own_groups))
             p = group_test(values[inside], diagnosis[inside])[1]
             rows += [{"set": name, **first, "p": p}, *({"set": name} | row for row in rest)]
-    return pd.DataFrame(rows, columns=["set", "variable", "All", *names, "p"])
+    return pd.DataFrame(rows, columns=["set", "variable", "All", *names, *["p"] * (len(names) > 1)])
