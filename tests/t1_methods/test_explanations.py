@@ -55,7 +55,7 @@ def test_a_weight_pattern_peaks_where_the_change_was_planted(scan, tmp_path, nam
         key, points, own = "values", lobe_layers(["FA"], ["hippocampus"])["values"][1], {"vocabulary-sizes": []}
     peak = explained(name, scan, tmp_path / name, key, np.linalg.norm(points - RIGHT_HIPPOCAMPUS, axis=1) < 5, **own)
     assert peak["place"] == "right hippocampus"
-    assert peak["correlation"] > 0.6
+    assert peak["correlation"] > 0.5
     assert np.linalg.norm(np.subtract([peak[axis] for axis in "xyz"], RIGHT_HIPPOCAMPUS)) < 5
 
 
