@@ -1,4 +1,4 @@
-"""What must hold for every method, on a dozen real T1 slabs with small settings."""
+"""What must hold for every method, on a dozen real T1 slabs with small settings, and for every kind of target."""
 
 import shutil
 import tomllib
@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import tomli_w
 
+from nipype_adsig.errors import InputError
 from nipype_adsig.files import read_json
 from nipype_adsig.learning import evaluation
 from nipype_adsig.learning.model_file import write_model
@@ -16,10 +17,12 @@ from nipype_adsig.methods.registry import method_names
 from nipype_adsig.settings import load_settings
 from nipype_adsig.study.cohort import assemble_cohort
 from nipype_adsig.study.evaluation import task_data
-from nipype_adsig.study.evaluation.jobs import FitJob, Fits
+from nipype_adsig.study.evaluation.jobs import FitJob, Fits, fit_jobs
+from nipype_adsig.study.evaluation.results import collect_scores
 from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.models import load_model
 from nipype_adsig.study.plan import plan_study
+from nipype_adsig.study.planning.table import plan_table
 from nipype_adsig.workflows.jobs.scan_job import run_scan
 
 TASK = "CN-vs-AD"
@@ -33,6 +36,12 @@ SMALL = {
 }
 # These two read regional values that slabs do not have; they use the same estimator as clinical.
 METHODS = [name for name in method_names() if name not in ("suvr", "volume")]
+REGRESSING = [name for name in METHODS if name not in ("rules", "pca-mlp", "kmeans-cnn", "dlr")]
+QUESTIONS = {
+    "classes": {"task": "negative-vs-positive", "label_column": "amyloid"},
+    "conversion": {"conversion": ["MCI", "AD"]},
+    "outcome": {"outcome": "memory"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +79,7 @@ def first_fold(cohort, experiment, folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(evaluation, "fit_fresh", lambda *given: learned.append(fit(*given)) or learned[-1])
         fits = Fits(changed(cohort, work_dir=folder))
-        fits.run(job := FitJob(experiment=experiment.name, task=TASK, kind="cv", fold=0))
+        fits.run(job := FitJob(experiment=experiment.name, task=cohort.tasks[0], kind="cv", fold=0))
     write_model(folder / "model", {}, {"estimator": learned[-1]}, cohort.method(experiment.method).estimator_classes)
     return (folder / "model").read_bytes(), pd.DataFrame(**read_json(*fits.files(job)))
 
@@ -79,7 +88,7 @@ def assert_no_test_person_is_seen(cohort, method, folder, monkeypatch):
     """Give all the test people but one another person's scan, details and label: nothing else may change."""
     cohort = changed(cohort, covariates=["age"], harmonize="site")
     experiment = fullest(cohort, method)
-    data = TaskData(cohort, TASK, experiment)
+    data = TaskData(cohort, cohort.tasks[0], experiment)
     splits = data.outer_splits(data.y, 0)
     train, test = splits[0]
     monkeypatch.setattr(TaskData, "outer_splits", lambda *_: splits)
@@ -90,13 +99,69 @@ def assert_no_test_person_is_seen(cohort, method, folder, monkeypatch):
     before = first_fold(cohort, experiment, folder / "before", monkeypatch)
     after = first_fold(cohort.model_copy(update={"members": members}), experiment, folder / "after", monkeypatch)
     assert before[0] == after[0], "a fitted step saw a test person"
-    assert before[1]["p_AD"][0] == pytest.approx(after[1]["p_AD"][0], abs=1e-5), "test people affect each other"
+    answer = f"p_{data.classes[-1]}" if data.classes else "predicted"
+    assert before[1][answer][0] == pytest.approx(after[1][answer][0], abs=1e-5), "test people affect each other"
     assert not before[1]["truth"].equals(after[1]["truth"])
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_no_fitted_step_sees_a_test_person(cohort, method, tmp_path, monkeypatch):
     assert_no_test_person_is_seen(cohort, method, tmp_path, monkeypatch)
+
+
+def with_outcome(cohort):
+    members = [member.model_copy(update={"outcome": float(member.cells["mmse"])}) for member in cohort.members]
+    return changed(cohort, outcome="mmse").model_copy(update={"members": members, "tasks": ["mmse"]})
+
+
+@pytest.mark.parametrize("method", REGRESSING)
+def test_no_step_of_a_regressor_sees_a_test_person(cohort, method, tmp_path, monkeypatch):
+    cohort = with_outcome(cohort)
+    assert_no_test_person_is_seen(cohort, method, tmp_path, monkeypatch)
+    assert "classif" not in cohort.method(method).description([fullest(cohort, method)], cohort.settings)
+
+
+@pytest.mark.parametrize("method", sorted(set(METHODS) - set(REGRESSING)))
+def test_a_method_without_a_regressor_is_refused_before_any_work(slabs, method, tmp_path):
+    options = {"outcome": "mmse", "folds": 3, "roi_image": slabs[1], "method_settings": SMALL, "columns": "etiv"}
+    with pytest.raises(InputError, match=f"{method}, as it is set, tells classes apart"):
+        plan_study(slabs[0], tmp_path, load_settings(method=method, **options))
+
+
+def test_images_are_corrected_for_age_unless_they_predict_it(slabs, tmp_path):
+    for outcome, covariates in (("mmse", ["age"]), ("age", [])):
+        settings = load_settings(outcome=outcome, folds=3, roi_image=slabs[1])
+        assert plan_study(slabs[0], tmp_path, settings).settings.covariates == covariates
+
+
+def table_cohort(folder, **options):
+    rng, people = np.random.default_rng(0), 100
+    ill = np.arange(people) % 2 == 1
+    first = pd.DataFrame({"ID": [f"p{n}" for n in range(people)], "visit": "bl", "dx": "MCI"})
+    first["amyloid"], first["memory"] = np.where(ill, "positive", "negative"), ill + rng.normal(0, 0.3, people)
+    first["age"], first["site"] = rng.integers(60, 90, people), rng.choice(["A", "B"], people)
+    first["volume"], first["noise"] = rng.normal(-2.0 * ill), rng.normal(size=people)
+    later = first[["ID"]].assign(visit="m36", dx=np.where(ill, "AD", "MCI"))
+    pd.concat([first, later]).to_csv(folder / "t.csv", index=False)
+    small = {"folds": 2, "inner_folds": 2, "repeats": 1, "method_settings": {"clinical": {"keep": [1.0]}}}
+    settings = load_settings(method="clinical", columns=["volume", "noise"], **small, **options)
+    return assemble_cohort(plan_table(folder / "t.csv", folder / "out", settings), [])
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_shuffled_labels_are_at_chance(question, tmp_path):
+    cohort = table_cohort(tmp_path, permutations=20, **QUESTIONS[question])
+    fits = Fits(cohort := cohort.model_copy(update={"experiments": cohort.experiments[:1]}))
+    for job in [job for job in fit_jobs(cohort) if job.kind != "model"]:
+        fits.run(job)
+    row = collect_scores(fits).permutations.iloc[0]
+    assert row["p"] < 0.05
+    assert abs(row["shuffled_r"] if question == "outcome" else row["shuffled_auc"] - 0.5) < 0.05
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_no_kind_of_target_lets_a_step_see_a_test_person(question, tmp_path, monkeypatch):
+    assert_no_test_person_is_seen(table_cohort(tmp_path, **QUESTIONS[question]), "clinical", tmp_path, monkeypatch)
 
 
 def plant_leak_in_the_vocabulary(monkeypatch):

@@ -23,7 +23,10 @@ def read_result(file: Path) -> pd.DataFrame:
     """A class is text even where it is named by a number."""
     classified = any(name.startswith("p_") for name in pd.read_csv(file, sep="\t", nrows=0))
     texts = _TEXT_COLUMNS | dict.fromkeys(("truth", "predicted") if classified else (), str)
-    return pd.read_csv(file, sep="\t", dtype=texts, na_values=["n/a"], keep_default_na=False)
+    table = pd.read_csv(file, sep="\t", dtype=texts, na_values=["n/a"], keep_default_na=False)
+    # The apostrophe only keeps a spreadsheet from running the text.
+    names = [name for name in texts if name in table]
+    return table.assign(**{name: table[name].str.replace(r"^'(?=[=+@-])", "", regex=True) for name in names})
 
 
 class Results:

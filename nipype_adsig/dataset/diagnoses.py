@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from nipype_adsig.core.target import pool
-from nipype_adsig.dataset.cells import words
+from nipype_adsig.dataset.cells import category_key, words
 from nipype_adsig.dataset.tables import column_key, matching_columns
 from nipype_adsig.errors import InputError
 
@@ -80,7 +80,7 @@ def map_diagnoses(
     Any other value is refused, never guessed, since it could mean CN, MCI or AD. Where the user has classes of their
     own, or with ``any_name``, it stands for itself.
     """
-    given, own = parse_label_map(label_map), own_names(classes)
+    given, own = parse_label_map(label_map), {category_key(name): name for name in own_names(classes).values()}
     if not (classes or any_name) and (new := sorted(set(given.values()) - {*_SPELLINGS, EXCLUDE})):
         raise InputError(
             f"--label-map: write VALUE=CN, VALUE=MCI, VALUE=AD or VALUE=exclude, or name {new[0]!r} in a --task, "
@@ -88,9 +88,9 @@ def map_diagnoses(
         )
     mapping, spellings = {}, dict(own)
     for value in sorted(set(values)):
-        key = value_key(value)
-        meaning = given.get(key) or own.get(key) or usual_meaning(value) or (value if own or any_name else "")
-        mapping[value] = spellings.setdefault(value_key(meaning), meaning)
+        meaning = given.get(value_key(value)) or own.get(category_key(value)) or usual_meaning(value)
+        meaning = meaning or (value if own or any_name else "")
+        mapping[value] = spellings.setdefault(category_key(meaning), meaning)
     if unknown := [value for value, meaning in mapping.items() if not meaning]:
         listed = ", ".join(map(repr, unknown[:8])) + (", ..." if len(unknown) > 8 else "")
         raise InputError(

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from itertools import permutations
 
 from nipype_adsig.core.target import CONVERSION_TASK, DIAGNOSES, Target, pool
-from nipype_adsig.dataset.diagnoses import EXCLUDE, map_diagnoses, usual_meaning, value_key
+from nipype_adsig.dataset.cells import category_key
+from nipype_adsig.dataset.diagnoses import EXCLUDE, map_diagnoses, usual_meaning
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 
@@ -24,7 +25,7 @@ def classes_of(values: Iterable[str], settings: Settings, source: object) -> dic
 
 
 def _check_classes(option: str, classes: list[str]) -> None:
-    names = Counter(value_key(part) for name in classes for part in pool(name))
+    names = Counter(category_key(part) for name in classes for part in pool(name))
     if "" in names or EXCLUDE in names:
         raise InputError(f"{option}: a class needs a name, and {EXCLUDE} cannot be one")
     if twice := [name for name, count in names.items() if count > 1]:

@@ -39,8 +39,8 @@ def first_visits(cohort: Cohort) -> list[Member]:
     return list({m.participant_id: m for m in reversed(cohort.members) if not m.external}.values())
 
 
-def diagnosis_groups(members: list[Member]) -> list[str]:
-    return in_order(member.diagnosis for member in members)
+def diagnosis_groups(cohort: Cohort) -> list[str]:
+    return in_order((member.diagnosis for member in first_visits(cohort)), cohort.targets)
 
 
 def heading(diagnosis: str) -> str:
@@ -57,7 +57,7 @@ def demographic_table(cohort: Cohort) -> pd.DataFrame:
     """The training people at their first visit, by diagnosis."""
     first = first_visits(cohort)
     table, diagnosis = people_table(cohort, first), np.array([member.diagnosis for member in first])
-    groups = diagnosis_groups(first)
+    groups = diagnosis_groups(cohort)
     rows: list[dict[str, object]] = [{"variable": "people"} | {heading(n): str((diagnosis == n).sum()) for n in groups}]
     shown, outcome = dict(_SHOWN), cohort.settings.outcome
     if outcome and not any(same_column(outcome, name) for name in _SHOWN):
