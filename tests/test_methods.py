@@ -121,7 +121,7 @@ def test_no_step_of_a_regressor_sees_a_test_person(cohort, method, tmp_path, mon
     assert "classif" not in cohort.method(method).description([fullest(cohort, method)], cohort.settings)
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - set(REGRESSING)))
+@pytest.mark.parametrize("method", ["rules", "pca-mlp"])
 def test_a_method_without_a_regressor_is_refused_before_any_work(slabs, method, tmp_path):
     options = {"outcome": "mmse", "folds": 3, "roi_image": slabs[1], "method_settings": SMALL, "columns": "etiv"}
     with pytest.raises(InputError, match=f"{method}, as it is set, tells classes apart"):

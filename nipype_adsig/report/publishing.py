@@ -33,17 +33,22 @@ from nipype_adsig.study.models import EXHIBITS_FILE, model_name, read_exhibits, 
 from nipype_adsig.study.norms import Deviations, study_deviations
 from nipype_adsig.study.people import SITE, people_table
 from nipype_adsig.study.provenance import write_study_file
-from nipype_adsig.study.records import Cohort, Plan
+from nipype_adsig.study.records import Cohort, Member, Plan
 
 
 def _regional_features(cohort: Cohort) -> pd.DataFrame:
     """A row a scan; for a study of a table, the columns that it used."""
+
+    def labels(member: Member) -> dict[str, object]:
+        outcome = cohort.settings.outcome
+        return {"diagnosis": member.diagnosis} | ({outcome: member.outcome} if outcome else {})
+
     if not any(member.statuses for member in cohort.members):
-        who = [member.model_dump(include={"participant_id", "session_id", "diagnosis"}) for member in cohort.members]
+        who = [m.model_dump(include={"participant_id", "session_id"}) | labels(m) for m in cohort.members]
         used = people_table(cohort, cohort.members).drop(columns=[SITE, *who[0]], errors="ignore")
         return pd.DataFrame(who).join(used)
     rows = [
-        scan_columns(status) | {"diagnosis": member.diagnosis, "synthetic": cohort.synthetic} | status.measures
+        scan_columns(status) | labels(member) | {"synthetic": cohort.synthetic} | status.measures
         for member in cohort.members
         for status in member.statuses.values()
     ]
