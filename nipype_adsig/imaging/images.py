@@ -22,6 +22,7 @@ from nipype_adsig.files import StrPath, atomic
 MOST_VOXELS = 512**3
 MOST_VALUES = 1_100_000_000
 VOXEL_MM = (0.05, 50.0)
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # Its stub calls it an instance.
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def _opened(path: Path) -> Iterator[nib.Nifti1Image]:
         if not isinstance(stored, nib.Nifti1Image):
             raise _refusal(path, "is not a NIfTI image")
         yield stored
-    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, zlib.error, _ISAL_ERROR, ImageFileError, HeaderDataError) as error:
         cause = " ".join(str(error).split())
         raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
 

@@ -19,7 +19,7 @@ def _asking(about: About, settings: Settings, columns: set[str]) -> Settings:
     """The model's question. Its meaning of a code holds only for a column of its own column's name."""
     if about.target.outcome:
         return settings.model_copy(update={"outcome": about.task, "sessions": "all"})
-    conversion = {"conversion": about.conversion, "horizon_months": about.horizon_months}
+    conversion: dict[str, object] = {"conversion": about.conversion, "horizon_months": about.horizon_months}
     question: dict[str, object] = conversion if about.conversion else {"task": [about.task], "sessions": "all"}
     own = column_key(about.label_column)
     if own in columns and column_key(settings.label_column or about.label_column) == own:

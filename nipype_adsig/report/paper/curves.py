@@ -105,7 +105,7 @@ def predictive_values(row: Mapping[Any, Any], prevalence: float) -> dict[str, fl
 
 def curve_table(runs: Mapping[str, pd.DataFrame], classes: Sequence[str], prevalence: float | None) -> pd.DataFrame:
     """A row a point: ``curve`` (roc, calibration or decision), ``experiment``, ``x`` and ``y``."""
-    curves: list[tuple[str, str, Any, Any]] = []
+    curves: list[tuple[Any, ...]] = []
     for name, run in runs.items():
         if (roc := pooled_roc(run, classes)) is not None:
             curves.append(("roc", name, [0, *FALSE_POSITIVE_RATES], [0, *roc]))
