@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
@@ -96,6 +96,33 @@ def _numbers(texts: dict[str, str], where: str) -> dict[str, float | None]:
             "thousands; save the numbers with a decimal point and no thousands separator"
         )
     return fitting[0]
+
+
+def settled_numbers(columns: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:
+    """Numbers that fit both decimal marks, written plainly, if the table's other columns agree on the mark.
+
+    >>> settled_numbers({"age": ["70,5"], "thickness": ["2,951"]}), settled_numbers({"age": ["70.5"], "icv": ["1,344"]})
+    ({'thickness': {'2,951': '2.951'}}, {'icv': {'1,344': '1344'}})
+    """
+    if not any("," in text and number(text) is not None for texts in columns.values() for text in texts):
+        return {}
+    readings = {}
+    for name, texts in columns.items():
+        numeric = [text for text in texts if number(text) is not None]
+        by_mark = {mark: {text: _read(_tidy(text), mark) for text in numeric} for mark in ".,"}
+        readings[name] = {mark: values for mark, values in by_mark.items() if None not in values.values()}
+    marks = {mark for fitting in readings.values() if len(fitting) == 1 for mark in fitting}
+    if len(marks) != 1:
+        return {}
+    mark, settled = marks.pop(), {}
+    for name, fitting in readings.items():
+        values = fitting.get(mark, {})
+        with_comma = any("," in text for text in values)
+        # 2.951 may be pasted from a program, so a point marks thousands only beside 985 or 1.344.000.
+        grouped = mark == "," and any(re.fullmatch(r"\d{3}|\d+(\.\d+){2,}", text) for text in values)
+        if (with_comma and len(fitting) == 2) or (grouped and not with_comma and any("." in text for text in values)):
+            settled[name] = {text: f"{value:.15g}" for text, value in values.items()}
+    return settled
 
 
 def typed_column(cells: pd.Series, source: object) -> pd.Series:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from nipype_adsig.dataset.cells import number, plain_numbers, respellings
+from nipype_adsig.dataset.cells import number, plain_numbers, respellings, settled_numbers
 from nipype_adsig.dataset.columns import USUAL_NAMES
 from nipype_adsig.dataset.diagnoses import LABEL_COLUMNS, own_names, parse_label_map, value_key
 from nipype_adsig.dataset.missing import missing_cells, named_missing
@@ -60,6 +60,12 @@ def clean_cells(table: pd.DataFrame, source: str, settings: Settings) -> tuple[p
             columns[name] = [own.get(cell, cell) for cell in columns[name]]
         notes.extend([f"{source}: {what}: {listed(said, '; ')}."] * bool(said))
 
+    written = {
+        name: {cell for cell in columns[name] if isinstance(cell, str)} for name in columns if name not in labels
+    }
+    if settled := settled_numbers(written):
+        columns |= {name: [own.get(cell, cell) for cell in columns[name]] for name, own in settled.items()}
+        notes.append(f"{source}: read with the decimal mark of the other columns: {listed(list(settled))}.")
     apply(_missing(columns, labels, settings), "read as missing")
     texts = {name: {cell for cell in cells if isinstance(cell, str)} for name, cells in columns.items()}
     worded = {name: own for name, own in texts.items() if name not in labels and _has_words(own)}

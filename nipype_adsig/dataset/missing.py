@@ -106,6 +106,10 @@ class _Column:
             return set()
         if any(map(_NEVER_ZERO.fullmatch, self.words)) and 0 in others and min(others - {0}) > max(others) / 5 > 1:
             return {0}
+        # A size can be small, but not nothing where all the many others lie within a factor of five.
+        sizes, is_size = others - {0}, any(map(_NEVER_NEGATIVE.fullmatch, self.words))
+        if is_size and 0 in others and len(sizes) >= max(ENOUGH_VALUES, self.counts[0]) and min(sizes) > max(sizes) / 5:
+            return {0}
         return {9} if others in ({0, 1, 9}, {1, 2, 9}) and self.counts[9] > 1 else set()
 
     def codes(self, seen: Collection[float] = ()) -> set[float]:

@@ -129,7 +129,8 @@ def _query(layout: Any, suffix: str, filter_file: Path | None) -> list[Path]:
         query = {k: Query.NONE if v is None else Query.ANY if v == "*" else v for k, v in chosen.items()}
         paths = layout.get(return_type="file", **query | {"suffix": suffix, "extension": [".nii", ".nii.gz"]})
     except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{filter_file}: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).split()).partition(" If you're sure")[0]  # The rest names an argument of pybids.
+        raise InputError(f"{filter_file}: {cause}") from error
     return [path for path in sorted(map(Path, paths)) if passes_filter(parse_name(path)[0], derived)]
 
 

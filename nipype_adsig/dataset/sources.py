@@ -20,7 +20,7 @@ from nipype_adsig.dataset.ids import People
 from nipype_adsig.dataset.summary_rows import summary_lines
 from nipype_adsig.dataset.tables import column_key, matching_columns, named_column, read_table
 from nipype_adsig.dataset.timepoints import Timepoint, roster_number, timepoint
-from nipype_adsig.dataset.visit_ids import possible_splits, split_id
+from nipype_adsig.dataset.visit_ids import Split, possible_splits, split_id
 from nipype_adsig.errors import InputError
 from nipype_adsig.settings import Settings
 
@@ -40,7 +40,6 @@ DAY_COLUMNS = (
     "mr_delay",
 )
 _RELATIVES = {"twin", "twins", "zygosity", "family", "fam", "pair", "sib", "sibling", "mz", "dz"}
-Split = list[tuple[str, str]]
 
 
 @dataclass
@@ -123,7 +122,8 @@ def _could_be_visits(parts: Split, table: pd.DataFrame) -> bool:
     return True
 
 
-def _people_and_visits(ids: pd.Series, table: pd.DataFrame, sessions: str | None, people: People | None) -> Split:
+def people_and_visits(ids: pd.Series, table: pd.DataFrame, sessions: str | None, people: People | None) -> Split:
+    """Each id's person, and its visit if it names one. The other columns, or the dataset's people, settle doubts."""
     plain = [split_id(text) for text in ids]
     if people:
         ways = [plain, *reversed(possible_splits(ids.tolist(), by_shape=False))]
@@ -177,7 +177,7 @@ def read_source(
     if by_date and dates and (_counts_days(table, dates) or table[dates].str.fullmatch(r"(ses-)?d\d+", na=True).all()):
         dates, days = None, dates
 
-    parts = _people_and_visits(ids, table, sessions, people)
+    parts = people_and_visits(ids, table, sessions, people)
     persons = pd.Series([person for person, _ in parts], ids.index, object, ids.name)
     if persons.nunique() < ids.nunique():
         line = persons.index[persons.duplicated(keep=False) & (persons != ids)][0]

@@ -134,7 +134,7 @@ def named_column(columns: Iterable[str], name: str, source: object, option: str)
     found = [name] if name in columns else matching_columns(columns, [name])
     if len(found) != 1:
         listed = ", ".join(columns[:15]) + (", ..." if len(columns) > 15 else "")
-        raise InputError(f"{source} has no column {name!r} ({option}), or it is empty; it has: {listed}")
+        raise InputError(f"{source} has no column {name!r} ({option}), or it is empty; it has: {listed or 'no others'}")
     return found[0]
 
 

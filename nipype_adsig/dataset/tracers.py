@@ -39,7 +39,7 @@ def _marks(scan: Scan) -> list[str]:
 def _named_tracer(scan: Scan) -> str | None:
     """A tracer that we know goes before a vaguer name, such as trc-amyloid."""
     stated, entities = _stated_names(scan), parse_name(scan.source)[0]
-    labels = [entities.get(key, "") for key in ("acq", "task", "ses")]
+    labels = [entities.get(key, "") for key in ("acq", "rec", "task", "ses")]
     # Outside a tracer's own fields, FBP is filtered back-projection.
     hints = [label for label in labels if "fbp" not in label.casefold()]
     return next(iter([*filter(known_tracer, stated), *stated, *filter(known_tracer, hints)]), None)
@@ -89,6 +89,12 @@ def _refuse_other_times(unnamed: Sequence[Scan]) -> None:
 
 def only_tracer(scans: Sequence[Scan]) -> str | None:
     pet = [scan for scan in scans if scan.modality == "pet"]
+    for scan in pet:
+        if len(set(filter(None, map(known_tracer, stated := _stated_names(scan))))) > 1:
+            raise InputError(
+                f"{scan.source.name} is named for {stated[0]}, but TracerName in its sidecar is {stated[1]}: "
+                "correct the one that is wrong"
+            )
     names = {_key(name): name for name in sorted(map(tracer_of, pet))}
     unnamed = [scan for scan in pet if not _named_tracer(scan)]
     if len(names) > 1:

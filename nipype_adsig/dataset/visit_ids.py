@@ -3,6 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
+
+Split = list[tuple[str, str]]
 
 _VISIT_WORDS = r"ses|sess|session|visit|vis|timepoint|tp|follow[-_ ]?up|fu|month"
 _COUNTED_WORDS = rf"{_VISIT_WORDS}|scan|mri?|time|wave|year|week|day|[vt]"
@@ -16,6 +19,7 @@ _CERTAIN = [
         r"(?:.*[/\\])??(?P<person>sub-[^\W_]+)[_/\\-]ses-(?P<visit>[^\W_]+).*",
         r"(?P<person>sub-[^\W_]+)_(?:(?:run|acq|rec|trc|desc|space)-.*|(?:T1w|dwi|pet)\b.*)",
         r"(?P<person>OAS\d_?\d{4})_(?:\w+_)?(?P<visit>d-?\d+|MR\d+).*",
+        r"(?P<person>miriad_\d+)_(?:(?:AD|HC)_[MF]_)?(?P<visit>\d+)_MR_\d.*",
         rf"(?:ADNI_?)?(?P<person>\d{{3}}_S_\d{{4,5}})[-_. ]"
         rf"(?:(?P<visit>{_DATE}|(?:4_)?(?:{_VISIT_NAMES}|[mvy]?\d+)(?![^\W_])))?.*",
         r"(?P<person>.+?)[-_ ](?P<visit>ses-[^\W_]+).*",
@@ -30,6 +34,8 @@ _LETTERED = [
     re.compile(r"(?P<person>.*\d)(?P<visit>[vtm]\d+|bl|fu\d*)", re.I),
     re.compile(rf"(?P<person>.+?)[-_. ]+(?P<visit>(?:{_COUNTED_WORDS})[-_ ]?\d+|{_VISIT_NAMES})", re.I),
 ]
+_IN_FRONT = re.compile(rf"(?P<visit>(?:{_COUNTED_WORDS})[-_ ]?\d+|{_VISIT_NAMES})[-_./ ]+(?P<person>.*\d.*)", re.I)
+_LONGITUDINAL = re.compile(r"(?P<visit>.+)\.long\.(?P<person>.+)")
 _BARE = [
     re.compile(r"(?P<person>.*\d)[-_. ](?P<visit>[01]?\d)"),
     re.compile(r"(?P<person>.*\d)[-_. ]?(?P<visit>[a-hA-H])"),
@@ -68,18 +74,45 @@ def _like_visits(parts: Sequence[tuple[str, str]], bare: bool) -> bool:
     return bool(repeated) and len(starting.intersection(repeated)) >= 0.8 * len(repeated)
 
 
-def possible_splits(ids: Sequence[str], by_shape: bool = True) -> list[list[tuple[str, str]]]:
-    """The ways in which a column of ids such as P01_V2, P01_2 or P01b could name visits, the boldest first.
-
-    With ``by_shape``, only the ways that give many people a few visits each.
-    """
-    splits: list[list[tuple[str, str]]] = []
-    parts = [split_id(text) for text in ids]
+def _by_ending(ids: Sequence[str], by_shape: bool) -> list[Split]:
+    """The plain reading first, then each bolder one."""
+    splits = [parts := [split_id(text) for text in ids]]
     for patterns in (_LETTERED, _BARE):
         further = [
             _split(person, patterns) if not visit and person == text else (person, visit)
             for text, (person, visit) in zip(ids, parts, strict=True)
         ]
         if further != parts and (not by_shape or _like_visits(further, bare=patterns is _BARE)):
-            splits.insert(0, parts := further)
+            splits.append(parts := further)
     return splits
+
+
+def _without_shared_ending(ids: Sequence[str]) -> list[str]:
+    """What all the ids end in, such as a file's name, says nothing of person or visit.
+
+    >>> _without_shared_ending(["P1/v1/t1.nii", "P1/v11/t1.nii"]), _without_shared_ending(["P1_1.long.P1", "P1_2"])
+    (['P1/v1', 'P1/v11'], ['P1_1', 'P1_2'])
+    """
+    ids = [text.partition(".long.")[0] for text in ids]
+    backwards = [re.findall(r"[\W_][^\W_]*", text)[::-1] for text in ids]
+    shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*backwards, strict=False))]
+    return [text.removesuffix("".join(reversed(shared))) for text in ids]
+
+
+def _headcount(parts: Split) -> int:
+    return len({person for person, _ in parts})
+
+
+def possible_splits(ids: Sequence[str], by_shape: bool = True) -> list[Split]:
+    """The ways in which a column of ids such as P01_V2, P01_2 or P01b could name visits, the boldest first.
+
+    With ``by_shape``, only the ways that give many people a few visits each.
+    """
+    usual, stems = _by_ending(ids, by_shape), _without_shared_ending(ids)
+    others = _by_ending(stems, by_shape) if stems != list(ids) else []
+    for texts, pattern in ((stems, _IN_FRONT), (ids, _LONGITUDINAL)):
+        parts = [_split(text, [pattern]) for text in texts]
+        others += [parts] if not by_shape or _like_visits(parts, bare=False) else []
+    # These rarer ways count only where they show more ids to be one person's.
+    joining = [parts for parts in others if _headcount(parts) < _headcount(usual[-1])]
+    return [*sorted(joining, key=_headcount), *usual[:0:-1]]

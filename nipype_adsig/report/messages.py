@@ -45,7 +45,7 @@ def finding_lines(findings: Findings) -> Iterator[str]:
         yield "Scans: " + ", ".join(f"{count} {modality}" for modality, count in sorted(findings.scans.items()))
     yield from findings.notes
     for why, unused in groupby(sorted(findings.unused, key=lambda item: item[::-1]), key=lambda item: item[1]):
-        names = [path.name for path, _ in unused]
+        names = [path.name if path.name.startswith("sub-") else Path(*path.parts[-3:]) for path, _ in unused]
         yield f"Not used, as {why}:"
         yield from (f"  {name}" for name in names[:MOST_NAMES])
         yield from [f"  ... and {len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)

@@ -58,8 +58,8 @@ def _regional_features(cohort: Cohort) -> pd.DataFrame:
 def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[tuple[str, str], list[Exhibit]]:
     """Returns the exhibits of each model that has any, by experiment and task."""
     exhibits = {}
-    for folder in [model.parent for model in models]:
-        for file in folder.glob("[!.]*"):
+    for folder, stem in [(model.parent, model.stem) for model in models]:
+        for file in [file for file in folder.iterdir() if file.name.startswith(stem) and file.is_file()]:
             if file.suffix == ".adsig":
                 copy_file(file, group / "models" / file.name)
                 exhibits[file.name] = read_exhibits(folder)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nipype_adsig.dataset.checks import scan_problems
+from nipype_adsig.dataset.cleaning import listed
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.diffusion_runs import with_joined_runs
 from nipype_adsig.dataset.labels import NoLabelsError, read_labels
@@ -123,9 +124,14 @@ def _note_refusal(error: InputError, findings: Findings) -> None:
 def check_table(make_plan: Callable[[], Plan]) -> Findings:
     findings = Findings()
     try:
-        findings.notes = make_plan().notes
+        plan = make_plan()
     except InputError as error:
         _note_refusal(error, findings)
+        return findings
+    mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in plan.label_mapping.items())
+    counts = ", ".join(f"{n} {name}" for name, n in sorted(people_by_diagnosis(plan.candidates).items()))
+    findings.notes += [f"Labels from column {plan.label_column!r}: {mapping} ({counts})"] * bool(mapping)
+    findings.notes += [f"Features: {listed(plan.settings.columns)}", f"Tasks: {' '.join(plan.tasks)}", *plan.notes]
     return findings
 
 

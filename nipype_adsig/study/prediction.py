@@ -38,9 +38,10 @@ from nipype_adsig.study.trainees import Trainees
 PREDICTIONS_FILE = "predictions.tsv"
 
 
-def _model_columns(about: About, visits: Sequence[Visit]) -> pd.DataFrame:
-    """A column that only corrects the features may be absent; each person is then told so."""
+def _model_columns(about: About, visits: Sequence[Visit], blank: Sequence[str]) -> pd.DataFrame:
+    """A column that only corrects the features may be absent, and any ``blank``; each person is then told so."""
     cells, columns = pd.DataFrame([visit.cells for visit in visits], index=range(len(visits))), {}
+    cells = cells.reindex(columns=cells.columns.union(blank, sort=False)).astype(object)
     kinds = dict.fromkeys(about.column_records, "number") | about.columns
     features, present = set(about.experiment.columns), set(map(column_key, cells))
     numbers = [name for name in about.experiment.columns if kinds[name] == "number"]
@@ -147,13 +148,14 @@ def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, se
     if from_table:
         source, rows = read_rows(plan.source, settings)
         plan.candidates, plan.notes = [Candidate(**dict(row)) for row in rows], plan.notes + source.notes
+        plan.blank_columns = source.table.columns[source.table.isna().all()].tolist()
     else:
         visits = read_visits(plan.source, plan.scans, settings, plan.notes)
         plan.candidates, left_out = find_candidates(visits, plan.scans, maps, plan.settings.join_days, labelled=False)
     if not plan.candidates:
         raise InputError(f"{model_file} needs {', '.join(maps)}, which nobody in {bids_dir} has")
     plan.exclusions += left_out
-    _model_columns(about, plan.candidates)
+    _model_columns(about, plan.candidates, plan.blank_columns)
     note_truth(about, plan, partial(_labelled, plan, from_table))
     _refuse_replacing(model_file, plan)
     plan.traits = cohort_traits(plan.scans, plan.settings, about.preprocessing.get("dwi resolution", []))
@@ -212,7 +214,7 @@ def classify(model: Model, plan: Plan, members: Sequence[Member]) -> pd.DataFram
     about = model.about
     if about.batch_traits:
         mark_batches(members, [member_traits(plan, m) for m in members], about.batch_traits, about.batch_site)
-    rows = _model_columns(about, members)
+    rows = _model_columns(about, members, plan.blank_columns)
     X = feature_table(about.experiment, members, rows[list(about.columns)])
     who = [(m.participant_id, m.session_id, about.experiment.name, about.task) for m in members]
     table = pd.DataFrame(who, columns=["participant_id", "session_id", "experiment", "task"])

@@ -190,7 +190,7 @@ class Plan(Context):
     ``rejected`` are the scans of ``--exclude`` or rejected in review, and ``chosen`` the people of
     ``--participant-label``. ``traits`` says how each scan was acquired and processed, and ``batch_traits`` names those
     in which the people differ. ``redecided`` are the people whose scans are rejected in review, or whose
-    ``decisions`` are new.
+    ``decisions`` are new. ``blank_columns`` are those that a table to predict from has, but fills for nobody.
     """
 
     source_name: str = ""
@@ -215,6 +215,7 @@ class Plan(Context):
     redecided: list[str] = []
     timeline: list[TimedVisit] = []
     timeline_columns: list[str] = []
+    blank_columns: list[str] = []
     chosen: list[str] = []
     traits: dict[str, dict[str, str]] = {}
     batch_traits: list[str] = []

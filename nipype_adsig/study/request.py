@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_text
 from nipype_adsig.study.plan import plan_preprocessing, plan_study
 from nipype_adsig.study.planning.table import plan_table
@@ -18,9 +19,16 @@ class Request(Context):
     model_file: Path | None = None
 
     def plan(self) -> Plan:
-        source = self.source
-        if self.table_text is not None:
-            source = Path(write_text(self.store.path("tables", self.table_text) / "table.tsv", self.table_text))
+        if self.table_text is None:
+            return self._plan_of(self.source)
+        file = Path(write_text(self.store.path("tables", self.table_text) / "DataFrame", self.table_text))
+        try:
+            return self._plan_of(file)
+        except InputError as error:  # The caller knows nothing of our copy.
+            problems = [(who, line.replace(str(file), "the DataFrame")) for who, line in error.problems]
+            raise InputError(str(error).replace(str(file), "the DataFrame"), problems) from None
+
+    def _plan_of(self, source: Path) -> Plan:
         if self.model_file:
             return plan_prediction(self.model_file, source, self.out_dir, self.settings)
         planner = {"participant": plan_preprocessing, "group": plan_study, "table": plan_table}[self.work]

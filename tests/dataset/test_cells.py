@@ -29,6 +29,8 @@ def codes(given=(), **columns):
         *(("ST29SV", VOLUMES, code) for code in (-4, "-4.0", -1, -9, -99, -999, 99, 9999, 99999, "unknown")),
         *(("Age", AGES, code) for code in (999, 888, -4, 0)),
         ("LeftHippoVol", VOLUMES, 0),
+        ("Left-Amygdala", VOLUMES, 0),
+        ("lh_entorhinal_thickness", [3 + z / 4 for z in Z], 0),
         ("LeftHippoVol", [], -4),
         ("MMSE", [30, 28], 88),
         ("APOE4", [0, 1, 2] * 4, -4),
@@ -61,6 +63,7 @@ def test_a_code_that_cannot_be_a_value_is_missing(name, values, code):
         ("age_over_65", [0, 1, 1] * 5),
         ("MMSE", [*range(20, 31), 0]),
         ("lesions", [*COUNTS, 9, 9]),
+        ("lesion_volume", [abs(z) for z in Z] + [0]),
         ("treatment", ["None", "Unknown", "donepezil"]),
     ],
 )
@@ -185,3 +188,19 @@ def test_the_column_decides_the_order_of_day_and_month_and_else_the_option():
 def test_a_doubtful_date_is_refused(cells, cause):
     with pytest.raises(InputError, match=cause):
         read_dates(cells, "")
+
+
+@pytest.mark.parametrize(
+    ("ages", "written", "meant"),
+    [
+        (["70,5", "71"], ["2,951", "3,100"], [2.951, 3.1]),
+        (["70.5", "71"], ["2,951", "3,100"], [2951, 3100]),
+        (["70,5", "71"], ["1.204", "985"], [1204, 985]),
+        (["70,5", "71"], ["1.204.000", "1.300.500"], [1204000, 1300500]),
+        (["70,5", "71"], ["2.951", "3"], [2.951, 3]),
+    ],
+)
+def test_the_other_columns_settle_the_decimal_mark(tmp_path, ages, written, meant):
+    pd.DataFrame({"ID": ["a", "b"], "age": ages, "size": written}).to_csv(tmp_path / "t.csv", sep=";", index=False)
+    source, _ = read_rows(tmp_path / "t.csv", Settings())
+    assert person_column(source.table, "size", "").tolist() == meant

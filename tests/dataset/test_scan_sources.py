@@ -81,6 +81,13 @@ def test_pet_is_pooled_only_if_nothing_tells_the_tracers_apart(tmp_path, first, 
             only_tracer(scans)
 
 
+def test_a_tracer_is_read_from_rec_and_two_names_of_one_scan_must_agree(tmp_path):
+    with pytest.raises(InputError, match="AV45 and FDG"):
+        only_tracer([pet(tmp_path, 1, "rec-FDG"), pet(tmp_path, 2, "rec-AV45")])
+    with pytest.raises(InputError, match="named for FDG, but TracerName in its sidecar is PIB"):
+        only_tracer([pet(tmp_path, 3, "trc-FDG", TracerName="PIB")])
+
+
 def test_a_tracer_named_by_acq_can_be_chosen_and_sets_the_window(tmp_path):
     scans = [pet(tmp_path, 1, f"acq-{name}", frames=8, **times(40, 8)) for name in ("av45", "fdg", "tau")]
     assert [with_tracer(scans, name) for name in ("florbetapir", "FDG", "tau")] == [[scan] for scan in scans]

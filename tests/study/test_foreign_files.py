@@ -73,6 +73,14 @@ def test_files_planted_in_every_folder_outlive_a_study_that_is_replaced(again, a
     assert {"mine/", "/work"} <= set((out / ".bidsignore").read_text().split())
 
 
+def test_files_planted_beside_a_cached_model_are_not_published(again, adsig):
+    data, out = again
+    before = sorted(out.glob("group/*/*"))
+    planted = plant(*out.glob("work/models/*"))
+    assert adsig(*data.arguments(out))[0] == 0
+    assert planted and intact(planted) and sorted(out.glob("group/*/*")) == before
+
+
 def test_a_work_folder_may_hold_the_dataset_but_not_write_into_it(finished, tmp_path, adsig):
     data = finished[0]
     for name, status in (("scans", 0), ("features", 2)):

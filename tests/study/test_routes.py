@@ -115,9 +115,34 @@ def test_a_frame_is_studied_and_another_does_not_replace_it(tmp_path):
     options = {"label_column": "CDR", "label_map": {0: "CN", 1: "AD"}, "method": "clinical", "folds": 2, "repeats": 1}
     study = Study.from_table(people, tmp_path / "out", plugin="Linear", **options)
     assert not study.check().problems and not list(tmp_path.iterdir())
-    assert sorted(study.run(progress=False).predictions["participant_id"]) == list(people.index)
+    assert "0 -> CN, 1 -> AD (6 AD, 6 CN)" in repr(study.check())
+    results = study.run(progress=False)
+    assert sorted(results.predictions["participant_id"]) == list(people.index)
     changed = Study.from_table(people.assign(volume=rng.normal(size=12)), tmp_path / "out", **options)
     assert "have changed since" in changed.check().problems[0][1]
+
+
+def test_a_refusal_names_the_frame_and_not_our_copy_of_it(tmp_path):
+    with pytest.raises(InputError, match=r"^the DataFrame has no column of ids"):
+        Study.from_table(pd.DataFrame({"DX": ["CN"], "volume": [1]}), tmp_path).run()
+
+
+def test_one_person_with_a_blank_is_classified_as_among_others(tmp_path):
+    people = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=[*"xyz"]).rename_axis("ID")
+    options = {"method": "clinical", "folds": 2, "repeats": 1, "inner_folds": 2, "plugin": "Linear"}
+    results = Study.from_table(people.assign(DX=["CN", "AD"] * 6), tmp_path, **options).run(progress=False)
+    model, new = load_model(results.models["clinical_CN-vs-AD"]), people[:2].assign(x=[np.nan, 0])
+    alone, together = (model.predict(rows, progress=False, plugin="Linear").iloc[0] for rows in (new[:1], new))
+    assert alone["p_AD"] == pytest.approx(together["p_AD"]) and "taken as average: x" in alone["flags"]
+    with pytest.raises(InputError, match="no column 'x'"):
+        model.predict(new.drop(columns="x"))
+
+
+def test_the_interfaces_keep_together_the_ids_that_name_one_persons_visits(inputs, run):
+    ids = [f"sub-{n // 2}_ses-{n % 2}" for n in range(16)]
+    given = {"features_files": inputs["features_files"], "participant_ids": ids, "diagnoses": ["CN"] * 8 + ["AD"] * 8}
+    predictions = read(run(CrossValidate(folds=2, repeats=1, inner_folds=2, **given)).predictions_file)
+    assert predictions.groupby("participant_id")["fold"].nunique().tolist() == [1] * 8
 
 
 def test_a_script_needs_no_guard_prints_nothing_and_never_calls_home(data, results, tmp_path):

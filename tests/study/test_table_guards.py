@@ -193,3 +193,25 @@ def test_an_entry_diagnosis_labels_no_later_row(tmp_path):
     assert [(row.participant_id, row.session_id) for row in planned.candidates] == [
         (str(n), "bl") for n in range(1, 20)
     ]
+
+
+@pytest.mark.parametrize(
+    ("form", "people"),
+    [
+        ("wave{v}_S{n}", 20),
+        ("S{n}_{v}.long.S{n}", 20),
+        ("scan{v}{n:03}.long.base{n}", 20),
+        ("miriad_{n}_{v}_MR_{v}", 20),
+        ("/data/S{n}/visit{v}/t1.nii", 20),
+        ("S{n}_{v}_aseg", 20),
+        ("site{v}_{n}_aseg", 40),
+        ("S{v}{n:03}.long.base", 40),
+        ("T1_{v}{n:03}", 40),
+    ],
+)
+def test_a_visit_is_found_anywhere_in_an_id(tmp_path, form, people):
+    ids = [form.format(n=n, v=v) for n in range(20) for v in (1, 2)]
+    cohort(40).drop(columns="age").assign(ID=ids).to_csv(tmp_path / "t.csv", index=False)
+    _, visits = read_rows(tmp_path / "t.csv", Settings())
+    assert len({visit.participant_id for visit in visits}) == people
+    assert len({(visit.participant_id, visit.session_id) for visit in visits}) == 40

@@ -14,6 +14,7 @@ from nipype_adsig.dataset.labels import Labelled, read_labels, read_visits
 from nipype_adsig.dataset.outcomes import give_outcomes
 from nipype_adsig.dataset.question import check_question, classes_of
 from nipype_adsig.dataset.scans import Scan
+from nipype_adsig.dataset.sources import people_and_visits
 from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError
@@ -69,6 +70,7 @@ class FeatureFiles:
         for name, given in lists.items():
             if (given or name == "ids") and len(given) != len(self.files):
                 raise InputError(f"{len(self.files)} feature files and {len(given)} {name} must pair up")
+        self._join_visits()
         self.recipe, *others = (Recipe(**read_about(file, RECIPE)) for file in self.files)
         if any(other != self.recipe and other.shape() != self.recipe.shape() for other in others):
             raise InputError("the feature files were not all extracted with one method and one set of settings")
@@ -80,6 +82,14 @@ class FeatureFiles:
         rows = zip(self.files, self.people, self.sessions or [""] * len(self.files), strict=True)
         extractions = self.plan.extractions()
         self.statuses = [_status(file, n, who, when, extractions) for n, (file, who, when) in enumerate(rows)]
+
+    def _join_visits(self) -> None:
+        """Ids such as sub-01_ses-2 are taken apart as a table's are, so that folds split people."""
+        table = pd.DataFrame({"session": self.sessions} if self.sessions else {}, range(len(self.people)))
+        parts = people_and_visits(pd.Series(self.people), table, "session" if self.sessions else None, None)
+        people, visits = zip(*parts, strict=True)
+        if len(set(people)) < len(set(self.people)):
+            self.people, self.sessions = people, self.sessions or visits
 
     def refuse_leak(self) -> None:
         owners: dict[str, str] = {}
