@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
+import numpy as np
 import pandas as pd
 
-from nipype_adsig.dataset.cells import categories, category_key, number, typed_column
+from nipype_adsig.dataset.cells import categories, category_key, number, plain_numbers, typed_column
 from nipype_adsig.dataset.tables import column_key, columns_by_key, matching_columns, named_column
 from nipype_adsig.errors import InputError
 
@@ -64,7 +66,18 @@ def person_column(cells: pd.DataFrame, name: str, option: str, text: bool = Fals
 def person_columns(cells: pd.DataFrame, options: Mapping[str, str]) -> dict[str, pd.Series]:
     """Many columns at once, each given with the option that asked for it."""
     by_key = columns_by_key(cells.columns.tolist())
-    return {name: _typed(_joined(cells, name, option, by_key), name, False) for name, option in options.items()}
+    written, columns = dict(zip(cells.columns, cells.to_numpy(object).T.tolist(), strict=True)), {}
+    for name, option in options.items():
+        alone = name.casefold() not in USUAL_NAMES and by_key.get(column_key(name)) == [name]
+        filled = [isinstance(cell, str) for cell in written[name]] if alone else []
+        # Most of a wide table is plain numbers, and looking each column up in the frame would take far longer.
+        if alone and (plain := plain_numbers(list(compress(written[name], filled)))):
+            values = np.full(len(cells), np.nan)
+            values[filled] = plain
+            columns[name] = pd.Series(values, cells.index, name=name)
+        else:
+            columns[name] = _typed(_joined(cells, name, option, by_key), name, False)
+    return columns
 
 
 def available(cells: pd.DataFrame, names: Sequence[str]) -> list[str]:

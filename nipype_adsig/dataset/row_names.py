@@ -10,6 +10,7 @@ from nipype_adsig.dataset.cells import number, plain_numbers, words
 MOST_LEVELS, FEWEST_ROWS = 20, 8
 _ID_WORDS = {"id", "uid", "imageuid", "loniuid", "unnamed", "row", "rownum", "record", "serial", "accession"}
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,'\s]+([eE][-+]?\d+)?%?")
+_ENDS_IN_DATE = re.compile(r"(?i)(?<!u)date$")  # EXAMDATE, but not the caudate or an exudate.
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 
 
@@ -46,5 +47,5 @@ def names_rows(name: str, cells: Sequence[object]) -> bool:
     texts = {text for text in cells if isinstance(text, str)}
     if len(texts) <= min(MOST_LEVELS, len(cells) // 2):
         return False
-    dated = "date" in words(name) or name.casefold().endswith("date") or all(map(_DOTTED_DATE.fullmatch, texts))
-    return dated or not any(map(_NUMBER.fullmatch, texts))
+    dated = "date" in words(name) or _ENDS_IN_DATE.search(name) or all(map(_DOTTED_DATE.fullmatch, texts))
+    return bool(dated) or not any(map(_NUMBER.fullmatch, texts))

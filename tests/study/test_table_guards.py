@@ -215,3 +215,9 @@ def test_a_visit_is_found_anywhere_in_an_id(tmp_path, form, people):
     _, visits = read_rows(tmp_path / "t.csv", Settings())
     assert len({visit.participant_id for visit in visits}) == people
     assert len({(visit.participant_id, visit.session_id) for visit in visits}) == 40
+
+
+def test_the_caudate_is_no_date(tmp_path):
+    table = cohort()[["left", "right"]].set_axis(["Left-Caudate", "CAUDATE"], axis=1)
+    days = np.random.default_rng(0).integers(40000, 44000, 60)
+    assert plan(tmp_path, table.assign(USERDATE=days)).settings.columns == ["Left-Caudate", "CAUDATE"]
