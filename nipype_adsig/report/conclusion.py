@@ -108,8 +108,8 @@ def _verdict(evidence: _Evidence, candidates: Sequence[str]) -> tuple[str, str, 
     """The method that the verdict is about, the verdict, and whether that method beat all there was to beat."""
     rivals = [name for name in evidence.baselines if name != "mean"]
     guessing = "chance" if evidence.score == "auc" else "guessing the average"
-    subject = "no method" if len(candidates) > 1 else f"{evidence.names[candidates[0]]} was not"
-    shown = f"{subject} {'was ' * (len(candidates) > 1)}shown to do better than"
+    subject = "no method could" if len(candidates) > 1 else f"{evidence.names[candidates[0]]} could not"
+    shown = f"{subject} be shown to do better than"
     if not (sound := [name for name in candidates if name in evidence.above_chance()]):
         if evidence.no_room(candidates, None if evidence.score == "auc" else "mean"):
             return candidates[0], f"{capital(shown)} {guessing}, and a useful signal is unlikely.", False

@@ -39,7 +39,7 @@ def evidence(aucs, trials, adjusted, margin=0.1, validation="cv"):
         (((0.7, 0.6, 0.55, 0.8), 900, (0.001, 0.001), 0.03), 500, "but no better than hippocampal volume"),
         (((0.9, 0.7, 0.55, 0.75), 100, (0.001, 0.01)), 6, "too small to rely on"),
         # The interval is clear of 0.5, but not once the pick between two methods is allowed for.
-        (((0.605, 0.5, 0.3, 0.3), 100, (0.001, 0.001)), 50, "too small to tell: no method was shown"),
+        (((0.605, 0.5, 0.3, 0.3), 100, (0.001, 0.001)), 50, "too small to tell: no method could be shown"),
         (((0.51, 0.5, 0.5, 0.5), 900, (1, 1)), 500, "a useful signal is unlikely"),
     ],
 )
@@ -56,7 +56,7 @@ def test_an_external_set_has_the_last_word_on_the_method_that_cross_validation_p
     tests = {"cv": inner[1], "external": outer[1]}
     found = find("t", pd.concat([inner[0], outer[0]]), tests, METHODS, {"cv": 50, "external": 20})
     assert (found.best, found.positive) == ("a", False)
-    assert "First was not shown to do better than chance" in found.verdict
+    assert "First could not be shown to do better than chance" in found.verdict
 
 
 def test_curves_recover_a_known_calibration_and_benefit_whatever_the_class_sizes():

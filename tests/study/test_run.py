@@ -108,7 +108,7 @@ def test_a_finished_study_is_replaced_only_on_request_and_then_wholly(again, ads
     assert contents(out / "group") == before
     assert "Scores by task" in (out / "report.html").read_text()
     assert adsig(*other, "--overwrite")[0] == 0
-    assert len(list((out / "group/models").iterdir())) == 2
+    assert len(list((out / "group/models").iterdir())) == 4  # Two models, each with its list of people.
 
 
 def test_unusable_and_unlabelled_people_are_listed_and_too_many_stop_the_study(tiny_dataset, tmp_path, adsig):
