@@ -48,5 +48,6 @@ def read_decisions(path: Path) -> Iterator[Row]:
             raise InputError(f"{path}, line {line}: the decision names no file")
         if not re.fullmatch(r"(sha256:[0-9a-f]{12})?", content.lower()):
             raise InputError(f"{path}, line {line}: the content {content!r} is not as review.html wrote it: clear it")
-        reason = re.sub(r"^'(?=[=+@-])", "", " ".join(reason.split()))  # The apostrophe was for spreadsheets.
+        reason = " ".join(re.sub(r"[\x00-\x1f]", " ", reason).split())
+        reason = re.sub(r"^'(?=[=+@-])", "", reason)  # The apostrophe was for spreadsheets.
         yield Row(line, file, _VERDICTS[column_key(word)], reason, content.lower())

@@ -21,7 +21,7 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import write_text
 from nipype_adsig.imaging.diffusion.series_quality import LIMITS
 from nipype_adsig.imaging.diffusion.views import COLOURS, Views
-from nipype_adsig.report.outlines import first_volume
+from nipype_adsig.report.outlines import MOST_SHOWN, first_volume
 
 SAGITTAL, CORONAL, AXIAL = range(3)
 COLUMNS, CLOSE_MM, WHOLE_MM = 5, (110.0, 92.0), 200.0
@@ -138,7 +138,7 @@ class _Sheet:
         """Returns the files by role."""
         width = self.rows[0][0].picture.shape[1] + 2
         tops = np.cumsum([0, *(row[0].picture.shape[0] + 2 for row in self.rows)])
-        sheet, paths = np.full((tops[-1], COLUMNS * width, 3), 40, np.uint8), list[str]()
+        sheet, paths = np.full((tops[-1], max(map(len, self.rows)) * width, 3), 24, np.uint8), list[str]()
         for top, row in zip(tops, self.rows, strict=False):
             for column, tile in enumerate(row):
                 left, (high, wide) = column * width + 1, tile.picture.shape[:2]
@@ -200,14 +200,15 @@ def _add_plain_rows(sheet: _Sheet) -> np.ndarray:
     return middle
 
 
-def _further_tiles(sheet: _Sheet, scan: ScanImages, further: RegionSet) -> Iterator[_Tile]:
-    """For each of the first regions, the coronal slice that shows most of it."""
+def _add_further_tiles(sheet: _Sheet, scan: ScanImages, further: RegionSet) -> None:
+    """For each of the first regions, the coronal slice that shows most of it. They go at the rows' ends."""
     shown = [region for region in further.values() if scan.present & set(region.labels.values())]
-    for region in shown[:COLUMNS]:
+    for number, region in enumerate(shown[:MOST_SHOWN]):
         points = scan.points(list(region.labels.values())) @ sheet.rotation
         depths, counts = np.unique(np.rint(points[:, 1]), return_counts=True)
         centre = points[np.rint(points[:, 1]) == depths[counts.argmax()]].mean(axis=0)
-        yield sheet.tile(sheet.close(CORONAL, centre), region.name)
+        cut = sheet.close(CORONAL, centre, height_of=list(_TITLES)[number % 3])
+        sheet.rows[number % 3].append(sheet.tile(cut, region.name))
 
 
 def _motion_tile(steps: Sequence[float], shape: tuple[int, ...]) -> _Tile:
@@ -259,11 +260,8 @@ def _with_regions(scan: ScanImages, image: nib.Nifti1Image, white: float, furthe
     sheet.outline(_FURTHER, scan.points(further.labels), affine)
     head = np.vstack(sides).mean(axis=0) + np.array([0, 0, 25])  # The hippocampi lie under the brain's middle.
     middle = _add_region_rows(sheet, sides, head)
-    more = [
-        _further_tiles(sheet, scan, further),
-        *([_series_tiles(sheet, views, middle, head)] if views.images else []),
-    ]
-    sheet.rows += [row for row in map(list, more) if row]
+    _add_further_tiles(sheet, scan, further)
+    sheet.rows += [list(_series_tiles(sheet, views, middle, head))] if views.images else []
     return sheet
 
 
