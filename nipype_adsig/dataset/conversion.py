@@ -172,7 +172,7 @@ class Histories:
 
         Returns why each of the other people is left out, and a note.
         """
-        left_out, counts, rule = {}, Counter[str](), self.rule
+        left_out, counts, rule = dict[str, tuple[str, str]](), Counter[str](), self.rule
         for visit, baseline, rows in baselines:
             fate = self.fate(visit.participant_id, baseline, rows)
             visit.diagnosis = fate if isinstance(fate, str) else None

@@ -63,7 +63,7 @@ class BoundedRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.clip(self.mean_ + self.deviations(X), *self.limits_)
+        return np.clip(self.mean_ + self.deviations(X), self.limits_[0], self.limits_[1])
 
 
 class TrainingMean(BoundedRegressor):
@@ -155,7 +155,7 @@ class TunedRegressor(BoundedRegressor):
         (regressor, grid), least = self._search_space(), np.inf
         for candidate in self.encoders or [None]:
             encoder = None if candidate is None else clone(candidate).fit(X)
-            features = matrix if encoder is None else encoder.transform(X)
+            features: Any = matrix if encoder is None else encoder.transform(X)
             found = self._held_out_deviations(features, X, values, splits)
             errors = (((values - self.mean_ - found) ** 2).mean(axis=1) / (values.var() or 1)).round(10)
             if errors.min() < least:

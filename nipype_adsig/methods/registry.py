@@ -26,7 +26,7 @@ _OWN = {
     "volume": "baselines:Volume",
     "demographics": "baselines:Demographics",
 }
-# It joins every study of an outcome by itself, and classifies nothing.
+# Not for --method: the mean joins every study of an outcome by itself, and vectors serves a lab's feature files.
 _UNLISTED = {"mean": "baselines:Mean", "vectors": "vectors:Vectors"}
 
 
