@@ -134,5 +134,9 @@ class ScoreCorrection(BaseEstimator):
         self.limits_ = _limits(filled)
         return self
 
+    def limit_to(self, final: np.ndarray, held_out: np.ndarray) -> None:
+        """A final classifier may hardly vary where the inner folds' did. The slope's error would then be its score."""
+        self.slopes_ = self.slopes_ * min(1.0, 2 * final.std(axis=0).sum() / (held_out.std(axis=0).sum() or 1))
+
     def transform(self, scores: np.ndarray, table: pd.DataFrame) -> np.ndarray:
         return scores - (self.encoder_.transform(table).clip(*self.limits_) - self.centre_) @ self.slopes_

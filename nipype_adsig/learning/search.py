@@ -136,6 +136,8 @@ class TunedClassifier(CalibratedClassifier):
         self.classifier_ = clone(classifier).set_params(**setting)
         self.classifier_.fit(self.selector_.transform(features), labels)
         self._calibrate(held_out, labels, X)
+        if self.correction_ is not None:
+            self.correction_.limit_to(self.classifier_.class_scores(self.selector_.transform(features)), held_out)
         return self
 
     def _covariates(self) -> Sequence[str]:

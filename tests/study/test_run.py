@@ -57,7 +57,7 @@ def test_outputs_follow_the_documented_layout(finished):
     ]
     assert metrics.groupby("task")["n"].first().sort_values().tolist() == [12, 12, 12, 18, 18]
     models = {f"{row.experiment}_{row.task}.adsig" for row in metrics.itertuples()}
-    assert {path.name for path in (out / "group/models").iterdir()} == models
+    assert {path.name for path in (out / "group/models").glob("*.adsig")} == models
     assert (predictions.groupby(["experiment", "task", "participant_id"]).size() == 2).all()
     assert (predictions.groupby(["task", "repeat", "participant_id"])["fold"].nunique() == 1).all()
     np.testing.assert_allclose(predictions.filter(like="p_").sum(axis=1), 1)

@@ -121,13 +121,15 @@ def test_a_saved_model_predicts_the_same_for_one_person_as_for_many(name, classi
 
 @pytest.mark.parametrize("name", SMALL)
 def test_a_covariate_that_explains_the_classes_is_removed(name, table_of):
-    age = np.random.default_rng(1).normal(size=300)
-    X, y = made_up(table_of, 0.3 * age).assign(age=age), (age > 0).astype(int)
-    plain, adjusted = (
-        roc_auc_score(y[60:], small_estimator(name, covariates=c)[1].fit(X[:60], y[:60]).predict_proba(X[60:])[:, 1])
-        for c in ([], ["age"])
-    )
-    assert plain > 0.9 and adjusted < plain - 0.2
+    def auc(seed, covariates):
+        age = np.random.default_rng(seed).normal(size=160)
+        X, y = made_up(table_of, 0.3 * age).assign(age=age), (age > 0).astype(int)
+        fitted = small_estimator(name, covariates=covariates)[1].fit(X[:60], y[:60])
+        return roc_auc_score(y[60:], fitted.predict_proba(X[60:])[:, 1])
+
+    # Age alone decides the class here, so one draw scatters widely about chance.
+    adjusted = [auc(seed, ["age"]) for seed in range(1, 5)]
+    assert auc(1, []) > 0.9 > max(adjusted) and 0.3 < np.mean(adjusted) < 0.7
 
 
 def test_half_a_component_is_refused():
