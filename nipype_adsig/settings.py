@@ -207,6 +207,10 @@ def options_in(*groups: str) -> set[str]:
     return {name for name in Settings.model_fields if group_of(name) in groups}
 
 
+TABLE_OPTIONS = options_in(STUDY, VALIDATION, CONFOUNDS, REPORT, EXECUTION)
+TABLE_OPTIONS -= {"maps", "map_window", "roi", "atlas", "fusion", "test_dataset", "test_labels"}
+TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
+TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
 # What is left to choose when a model is applied: the people, how their tables are read, and how the jobs run.
 PREDICT_OPTIONS = options_in(EXECUTION) | {"participant_label", "bids_filter_file", "exclude", "derivatives"}
 PREDICT_OPTIONS |= {"label_column", "label_map", "date_window"}

@@ -1,5 +1,6 @@
 """From a caller's arguments to a request, and carrying that out."""
 
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,8 @@ def source_fields(source: StrPath | pd.DataFrame) -> dict[str, Any]:
         if isinstance(source.columns, pd.MultiIndex):
             raise InputError("the DataFrame has several levels of column names: give each column one name")
         return {"table_text": source.to_csv(sep="\t", index=named, na_rep="n/a", lineterminator="\n")}
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"the data must be a path or a DataFrame, not a {type(source).__name__}")
     return {"source": absolute(source)}
 
 

@@ -11,7 +11,7 @@ from nipype_adsig.api.running import absolute, carry_out, import_nipype, source_
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath
 from nipype_adsig.report.messages import finding_lines
-from nipype_adsig.settings import load_settings
+from nipype_adsig.settings import TABLE_OPTIONS, Settings, load_settings
 from nipype_adsig.study.checking import Findings, check_dataset, check_table
 from nipype_adsig.study.request import Request
 
@@ -82,6 +82,8 @@ class Study:
         0   clinical  CN-vs-AD  1.0
         """
         study = cls(table, out_dir, config, **options)  # type: ignore[arg-type]
+        if idle := sorted(options.keys() & Settings.model_fields.keys() - TABLE_OPTIONS - {"method_settings"}):
+            raise InputError(f"{idle[0]} is an option for scans, and a study of a table has none")
         study._request.work = "table"
         return study
 

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from nipype_adsig import __version__
-from nipype_adsig.settings import CONFOUNDS, EXECUTION, PREDICT_OPTIONS, REPORT, STUDY, VALIDATION, Settings, options_in
+from nipype_adsig.settings import (
+    EXECUTION,
+    PREDICT_OPTIONS,
+    TABLE_OPTIONS,
+    Settings,
+    options_in,
+)
 
 EXECUTION_OPTIONS = options_in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}
-TABLE_OPTIONS = options_in(STUDY, VALIDATION, CONFOUNDS, REPORT, EXECUTION)
-TABLE_OPTIONS -= {"maps", "map_window", "roi", "atlas", "fusion", "test_dataset", "test_labels"}
-TABLE_OPTIONS |= {"id_column", "session_column", "label_column", "label_map", "sessions"}
-TABLE_OPTIONS |= {"date_column", "date_order", "missing"}
 
 
 class _Parser(argparse.ArgumentParser):

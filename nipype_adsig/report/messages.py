@@ -23,7 +23,8 @@ SYNTHETIC = "SYNTHETIC phantom data: these results say nothing about patients."
 
 def plan_lines(plan: Plan) -> Iterator[str]:
     if plan.scans:
-        yield f"{len(plan.scans)} scans of {len({scan.participant_id for scan in plan.scans})} people"
+        scans, people = len(plan.scans), len({scan.participant_id for scan in plan.scans})
+        yield f"{scans} scan{'s' * (scans > 1)} of {people} {'people' if people > 1 else 'person'}"
     yield from decision_lines(plan) if plan.scans or plan.rejected else ()
     if plan.experiments and not plan.model_file:
         mapping = ", ".join(f"{value} -> {meaning}" for value, meaning in plan.label_mapping.items())

@@ -186,7 +186,7 @@ def _doubts(model: Model, plan: Plan, members: Sequence[Member], rows: pd.DataFr
         familiarity.doubt_traits(traits, about.preprocessing, model.regions is not None, doubt)
         _doubt_layout(model, plan, member, doubt)
         if (about.experiment.columns and not records) or (about.experiment.maps and not about.preprocessing):
-            doubt.notes.append("only partly checked, as the model holds no full record of its training data")
+            doubt.notes.append("only partly checked, as the model does not record how its training data were prepared")
     return doubts
 
 

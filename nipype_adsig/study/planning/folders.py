@@ -30,6 +30,8 @@ def check_folders(plan: Plan) -> None:
         for folder in (plan.work_dir, *(plan.work_dir / name for name in WORK_FOLDERS)):
             check_outside(folder, dataset, "--work-dir")
     out.check_ours()
+    if plan.work_dir.is_file():
+        raise InputError(f"{plan.work_dir} is a file: choose a folder as --work-dir")
     for file in filter(
         None, (settings.exclude, settings.labels, settings.test_labels, settings.roi_image, settings.atlas)
     ):
