@@ -6,13 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from nipype_adsig import __version__
-from nipype_adsig.settings import (
-    EXECUTION,
-    PREDICT_OPTIONS,
-    TABLE_OPTIONS,
-    Settings,
-    options_in,
-)
+from nipype_adsig.settings import EXECUTION, PREDICT_OPTIONS, TABLE_OPTIONS, Settings, options_in
 
 EXECUTION_OPTIONS = options_in(EXECUTION)
 RUN_OPTIONS = set(Settings.model_fields) - {"drop_columns"}

@@ -14,6 +14,7 @@ from nipype_adsig.dataset.written import (
     STUDY_FILE,
     STUDY_TABLES,
 )
+from nipype_adsig.errors import InputError
 from nipype_adsig.study.records import Plan
 from nipype_adsig.study.store import SHELVES
 from nipype_adsig.study.timeline import followed
