@@ -5,6 +5,7 @@ const { scans, decisions } = JSON.parse($("data").textContent);
 const applied = new Map(Object.entries(decisions));
 const REASONS = ["motion", "wrong outline", "artefact", "cut off", "wrong scan"];
 const BINS = 28;
+const ITEM_PX = 20;
 const words = (name) => name.replaceAll("_", " ");
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 const distinct = (values) => [...new Set(values)].filter(Boolean).sort(byName);
@@ -57,7 +58,6 @@ function decide(decision, reason = "") {
   const over = spelt(applied.get(scan.file));
   edits.set(scan.file, { decision, reason: reason.replace(/\s+/g, " ").trim(), content: scan.content, over });
   storeEdits();
-  markItem(scan);
   show(decision ? at + 1 : at);
 }
 
@@ -95,7 +95,7 @@ function cohort(modality, name) {
     const counts = new Array(BINS).fill(0);
     for (const value of values) counts[Math.round(place(value) * (BINS - 1))] += 1;
     const isOdd = (value) => values.length >= 8 && (value < quantile(0.25) - reach || value > quantile(0.75) + reach);
-    const below = (value) => values.findIndex((other) => other >= value) / values.length;
+    const below = (value) => values.indexOf(value) / values.length;
     cohorts.set(key, { quantile, place, counts, isOdd, below });
   }
   return cohorts.get(key);
@@ -110,8 +110,6 @@ for (const scan of scans) {
   scan.kinds = scan.flags.map(kindOf);
   // Fits are on another scale in each type of scan, so their ranks are compared.
   scan.rank = "fit" in scan.measures ? cohort(scan.modality, "fit").below(scan.measures.fit) : -1;
-  scan.item = element("li", scan.file);
-  scan.item.onclick = () => show(shown.indexOf(scan));
 }
 
 const passed = (scan) => scan.status === "ok" && !scan.overruled;
@@ -157,15 +155,24 @@ let at = 0;
 // Only when the order or a filter changes: a scan that was just decided stays in its place, to go back to.
 function arrange() {
   shown = scans.filter(filter()).sort(order());
-  $("list").replaceChildren(...shown.map((scan) => scan.item));
   $("least").disabled = $("most").disabled = !$("measure").value;
 }
 
 // ---- Showing one scan.
 
-function markItem(scan) {
+function listItem(scan, index) {
   const doubt = scan.status !== "ok" ? scan.status : scan.flags.length ? "flagged" : "";
-  scan.item.className = decisionOf(scan.file)?.decision ?? doubt;
+  const item = element("li", scan.file, decisionOf(scan.file)?.decision ?? doubt);
+  item.style.top = `${index * ITEM_PX}px`;
+  item.onclick = () => show(index);
+  if (index === at) item.setAttribute("aria-current", "true");
+  return item;
+}
+
+// Only the names near the view are in the page: laying out thousands would slow every key.
+function showList() {
+  const first = Math.max(0, Math.floor($("names").scrollTop / ITEM_PX) - 20);
+  $("list").replaceChildren(...shown.slice(first, first + 120).map((scan, offset) => listItem(scan, first + offset)));
 }
 
 function showProgress() {
@@ -244,15 +251,15 @@ function show(index) {
   $("verdict").className = row?.decision ?? "";
   $("place").textContent = scan ? `${at + 1} of ${shown.length}${index >= shown.length ? ", the last" : ""}` : "";
   $("remarks").replaceChildren(...(scan ? remarks(scan) : []));
-  $("list").querySelector("[aria-current]")?.removeAttribute("aria-current");
+  $("list").style.height = `${shown.length * ITEM_PX}px`;
+  $("names").scrollTop = (at - 2) * ITEM_PX;
+  showList();
   showPictures(scan);
   showProgress();
   if (!scan) return $("measures").replaceChildren();
   $("cohort").textContent = `against ${scans.filter((other) => other.modality === scan.modality).length} ${scan.modality} scans`;
   const facts = Object.entries({ site: scan.site, ...scan.facts }).filter(([, text]) => text);
   $("measures").replaceChildren(...Object.keys(scan.measures).map((name) => measureRow(scan, name)), ...facts.map(factRow));
-  scan.item.setAttribute("aria-current", "true");
-  scan.item.scrollIntoView({ block: "nearest" });
 }
 
 function rearrange() {
@@ -316,6 +323,7 @@ $("filters").oninput = (event) => {
   if (event.target.matches("select")) event.target.blur(); // Or the next key would choose another option.
   rearrange();
 };
+$("names").onscroll = showList;
 $("sheet").onclick = ACTIONS.zoom;
 $("stage").onmousemove = (event) => {
   const { left, top } = $("stage").getBoundingClientRect();
@@ -325,7 +333,7 @@ addEventListener("beforeunload", (event) => !remembering && unsaved() && event.p
 // Another tab of the same page has decided something.
 addEventListener("storage", () => {
   loadEdits();
-  scans.forEach(markItem);
+  showList();
   showProgress();
 });
 
@@ -343,6 +351,5 @@ for (const [id, values] of Object.entries({
 }
 loadEdits();
 storeEdits();
-scans.forEach(markItem);
 arrange();
 show(shown.findIndex((scan) => !decisionOf(scan.file)));
