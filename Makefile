@@ -26,7 +26,7 @@ demo: install
 test: .venv/installed-for-tests
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: .venv/installed-for-tests
+lint: .venv/installed-for-tests manual
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
