@@ -1,14 +1,12 @@
 """A person's own label image that lacks one of the study's regions."""
 
-from types import SimpleNamespace
-
 import nibabel as nib
 import numpy as np
 import pytest
 
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.study.features import extract_features
+from nipype_adsig.study.features import write_features
 
 
 @pytest.mark.parametrize(
@@ -17,7 +15,6 @@ from nipype_adsig.study.features import extract_features
 def test_the_scan_is_excluded_by_the_regions_name_before_any_method_runs(tmp_path, labels, lacking):
     file = str(tmp_path / "labels.nii")
     nib.save(nib.Nifti1Image(np.resize(np.int16(labels), (4, 4, 4)), np.eye(4)), file)
-    status = SimpleNamespace(images=lambda _, roi: ScanImages({"T1w": file}, file, roi, "affine.txt"))
-    context = SimpleNamespace(settings=SimpleNamespace(roi=["hippocampus", "amygdala"]), out_dir=tmp_path)
+    images = ScanImages({"T1w": file}, file, ["hippocampus", "amygdala"], "affine.txt")
     with pytest.raises(UnusableScanError, match=f"the label image has no {lacking}"):
-        extract_features(context, status, [SimpleNamespace(channel=("T1w",))])
+        write_features(tmp_path / "features.npz", images, method=None, experiment=None)
