@@ -87,9 +87,7 @@ def test_linear_stops_at_a_signal_that_nipype_would_swallow(study, adsig, monkey
 def test_a_crash_on_one_scan_lets_the_others_finish_and_is_no_exclusion(study, adsig, monkeypatch):
     draw = scan_job.draw_outlines
     with monkeypatch.context() as patch:
-        patch.setattr(
-            scan_job, "draw_outlines", lambda images, file: 1 / 0 if "001" in file.name else draw(images, file)
-        )
+        patch.setattr(scan_job, "draw_outlines", lambda *given: 1 / 0 if "001" in given[1].name else draw(*given))
         status, printed = adsig(*study.arguments())
     assert status == 1 and "sub-001_T1w.nii.gz failed: division by zero" in printed
     assert not (study.out / "group").exists() and not list(study.out.glob("sub-001/anat/*"))

@@ -179,6 +179,21 @@ def test_noise_and_ghosts_are_measured_and_flagged(scan, write):
     assert "a ghost" in quality["flags"]
 
 
+@pytest.mark.usefixtures("still")
+def test_a_ghost_that_the_mask_takes_for_brain_is_refused(scan, write):
+    wide = np.pad(scan[0], ((0, 0), (8, 8), (0, 0), (0, 0)))
+    with pytest.raises(UnusableScanError, match="a ghost has"):
+        fitted(write(wide + 0.4 * np.roll(wide, wide.shape[1] // 2, axis=1)))
+
+
+@pytest.mark.usefixtures("still")
+def test_a_void_in_the_series_stays_a_hole_in_the_maps(scan, write):
+    data, middle = scan[0].copy(), tuple(slice(size // 2 - 1, size // 2 + 2) for size in scan[0].shape[:3])
+    data[middle] = 0
+    maps = fitted(write(data))[0]
+    assert maps.mask.get_fdata()[middle].all() and not maps.md.get_fdata()[middle].any()
+
+
 def test_the_worst_run_is_judged():
     runs = [{"snr": 30, "motion_mean_mm": 3.0}, {"snr": 12, "motion_mean_mm": 0.2}]
     assert judge(worst_of(runs)) == {

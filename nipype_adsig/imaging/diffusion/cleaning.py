@@ -18,7 +18,7 @@ from nipype_adsig.imaging.diffusion.geometry.joining import Run
 from nipype_adsig.imaging.diffusion.gradients import Gradients, is_whole, read_gradients, read_vectors, to_world
 from nipype_adsig.imaging.diffusion.mask import mask_brain
 from nipype_adsig.imaging.diffusion.motion import estimate_motion
-from nipype_adsig.imaging.diffusion.series_quality import ghost_ratio, judge, signal_to_noise, worst_of
+from nipype_adsig.imaging.diffusion.series_quality import bright_core, ghost_ratio, judge, signal_to_noise, worst_of
 from nipype_adsig.imaging.diffusion.volumes import check_volumes
 from nipype_adsig.imaging.grids import Grid, to_ras, values
 from nipype_adsig.imaging.images import load_image
@@ -91,7 +91,8 @@ def _clean_run(source: Mapping[str, Any], steps: Steps, partial: bool, order: np
     series = to_ras(series)
     grid, mask = Grid.of(series), mask_brain(series, gradients, steps.dwi_mask)
     quality = signal_to_noise(series, gradients, mask)
-    quality |= ghost_ratio(grid.image(values(series)[..., gradients.bvals.argmin()]), grid.image(mask))
+    b0 = grid.image(values(series)[..., gradients.bvals.argmin()])
+    quality |= worst_of([ghost_ratio(b0, grid.image(own)) for own in (mask, bright_core(series, gradients, mask))])
     if steps.denoise and series.shape[3] > 1:
         denoise_volumes(values(series), mask)
 

@@ -76,6 +76,14 @@ def signal_to_noise(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     }
 
 
+def bright_core(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarray) -> np.ndarray:
+    """The mask without a strong ghost, which a mask that allows for shading takes for brain."""
+    data, numbers = values(series), np.flatnonzero(gradients.weighted)
+    signal = sum((data[..., number] for number in numbers), np.zeros(mask.shape, np.float32))
+    core = ndimage.binary_fill_holes(ndimage.binary_opening(mask & (signal > 0.55 * np.percentile(signal[mask], 75))))
+    return core if core.sum() > mask.sum() / 10 else mask
+
+
 def ghost_ratio(volume: nib.Nifti1Image, mask: nib.Nifti1Image) -> Findings:
     """How strongly the background repeats the brain half a view away, along the worst axis.
 

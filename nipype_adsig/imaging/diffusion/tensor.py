@@ -41,6 +41,10 @@ class Prepared(NamedTuple):
     views: Views
 
 
+# The share of the brain's usual signal under which a voxel has none; noise alone gives more.
+VOID = 0.01
+
+
 def load_diffusion(dwi_file: StrPath, bval_file: StrPath, bvec_file: StrPath) -> tuple[nib.Nifti1Image, Gradients]:
     """The volumes that a tensor is fitted to, and their gradients in RAS."""
     return read_run(dwi_file, bval_file, bvec_file)[:2]
@@ -69,9 +73,12 @@ def fit_maps(prepared: Prepared, fit: str = "WLS") -> tuple[TensorMaps, Findings
     """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags. The views gain colour FA."""
     series, gradients, mask, stored, quality, views = prepared
     quality = judge(quality)
-    tensors = fit_voxels(values(series)[mask], gradients, fit)
+    signal = values(series)[mask]
+    tensors, level = fit_voxels(signal, gradients, fit), signal.mean(axis=1)
     data = np.zeros((4, *mask.shape), np.float32)
     data[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
+    # Where every volume is blank the fit is of rounding errors. Left blank, it is a hole that the gate can see.
+    data[:, mask] *= np.abs(level) > VOID * np.median(level)
     directions = np.zeros((*mask.shape, 3), np.float32)
     directions[mask] = tensors.evecs[..., 0]
     views.add_colours(data[0], directions, Grid.of(series))

@@ -140,7 +140,7 @@ def _redo(context: Context, scan: Scan, t1w: ScanStatus | None, refused: ScanSta
         if scan_fingerprint(context, scan, t1w) != status.fingerprint:
             raise JobError("it changed while it was being read")
     except Exception as error:
-        _ledger(context, scan).withdraw(context.out_dir / path for path in status.outputs.values())
+        _ledger(context, scan).withdraw(_ledger(context, scan).files())
         status = _stopped(context, status.model_copy(update={"outputs": {}}), error)
         if isinstance(error, UnusableScanError):
             _keep_evidence(context, status, error, folder)
