@@ -73,20 +73,29 @@ class HeldOutNumbers:
             variance = max(variance, (np.bincount(self.fold, shares) ** 2).sum() * folds / (apart - 1))
         return float((variance + training) ** 0.5), float(freedom)
 
-    def _ends(self, centre: float, influences: np.ndarray) -> np.ndarray:
+    def _ends(self, centre: float, influences: np.ndarray, least_error: float = 0.0) -> np.ndarray:
         error, freedom = self.margin(influences)
-        return centre + np.array([-1, 1]) * special.stdtrit(freedom, 0.975) * error
+        half_width = np.maximum(special.stdtrit(freedom, 0.975) * error, special.ndtri(0.975) * least_error)
+        return centre + np.array([-1, 1]) * half_width
 
     def _intervals(self, scores: dict[str, float]) -> dict[str, np.ndarray]:
-        """By the delta method, on the scales on which the scores are nearest normal: logarithms and Fisher's z."""
+        """By the delta method, on the scales on which the scores are nearest normal: logarithms and Fisher's z.
+
+        A few people often show too little scatter, so r and R² are never surer than they are for normal data.
+        """
         squares = self.errors**2
         x, y = ((values - values.mean()) / values.std() for values in (self.predicted, self.truth))
         r = float(np.clip(scores["r"], -_NEARLY_ONE, _NEARLY_ONE))
+        fisher = max(len(np.unique(self.person)) - 3, 1) ** -0.5
+        # The errors' variance over the truth's is the surer, the more the errors follow the truth.
+        residuals = self.truth - self.predicted
+        following = np.nan_to_num(np.mean(residuals * y) ** 2 / squares.mean())
+        ratio_error = 2 * fisher * max(1 - following, 0) ** 0.5
         return {
             "mae": scores["mae"] * np.exp(self._ends(0, self.errors / scores["mae"])),
             "rmse": scores["rmse"] * np.exp(self._ends(0, squares / squares.mean() / 2)),
-            "r": np.tanh(self._ends(np.arctanh(r), (x * y - r * (x**2 + y**2) / 2) / (1 - r**2))),
-            "r2": 1 - (1 - scores["r2"]) * np.exp(self._ends(0, squares / squares.mean() - y**2))[::-1],
+            "r": np.tanh(self._ends(np.arctanh(r), (x * y - r * (x**2 + y**2) / 2) / (1 - r**2), fisher)),
+            "r2": 1 - (1 - scores["r2"]) * np.exp(self._ends(0, squares / squares.mean() - y**2, ratio_error))[::-1],
         }
 
     def summary(self) -> dict[str, float]:

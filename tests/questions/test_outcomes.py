@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from nipype import Node
+from scipy import stats
 from sklearn import linear_model, metrics
 from sklearn.base import clone
 
@@ -73,6 +74,13 @@ def test_the_scores_are_the_usual_ones_and_repeats_do_not_narrow_their_intervals
         assert once[f"{name}_low"] < once[name] < once[f"{name}_high"]
         assert often[f"{name}_low"] == pytest.approx(once[f"{name}_low"])
     assert np.isnan(held_out(y, np.arange(50) % 5.0).summary()["r"])
+
+
+def test_a_few_people_who_lie_neatly_get_no_narrower_interval_than_fishers():
+    truth = np.repeat([-1.0, 1.0], 5)
+    guess = truth / 2 + np.tile([-0.5, -0.4, 0, 0.4, 0.5], 2)
+    found = HeldOutNumbers(np.zeros(10, int), np.arange(10), truth, guess, 10).summary()
+    assert found["r_low"] <= stats.pearsonr(truth, guess).confidence_interval().low + 1e-9
 
 
 def test_the_intervals_cover_the_truth():
