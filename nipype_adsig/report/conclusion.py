@@ -81,6 +81,10 @@ class _Evidence:
         test = self.tests.get((name, other))
         return bool(test and test["difference"] > 0 and test["p_holm"] < SIGNIFICANCE)
 
+    def loses(self, name: str, other: str) -> bool:
+        test = self.tests.get((name, other))
+        return bool(test and test["difference"] < 0 and test["p_holm"] < SIGNIFICANCE)
+
     def above_chance(self) -> list[str]:
         names = self.methods or self.baselines
         if self.score == "mae":
@@ -113,6 +117,10 @@ def _verdict(evidence: _Evidence, candidates: Sequence[str]) -> tuple[str, str, 
     if not (sound := [name for name in candidates if name in evidence.above_chance()]):
         if evidence.no_room(candidates, None if evidence.score == "auc" else "mean"):
             return candidates[0], f"{capital(shown)} {guessing}, and a useful signal is unlikely.", False
+        if ahead := [other for other in rivals if all(evidence.loses(name, other) for name in candidates)]:
+            better = in_words([evidence.rival(other) for other in ahead], "and than")
+            worse = f"{'all' if len(candidates) > 1 else 'it'} did worse than {better}"
+            return candidates[0], f"{capital(shown)} {guessing}, and {worse}.", False
         return candidates[0], f"The study is too small to tell: {shown} {guessing}.", False
     best = max(sound, key=lambda name: sum(evidence.beats(name, other) for other in rivals))
     beaten = [other for other in rivals if evidence.beats(best, other)]

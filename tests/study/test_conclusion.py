@@ -40,6 +40,7 @@ def evidence(aucs, trials, adjusted, margin=0.1, validation="cv"):
         (((0.9, 0.7, 0.55, 0.75), 100, (0.001, 0.01)), 6, "too small to rely on"),
         # The interval is clear of 0.5, but not once the pick between two methods is allowed for.
         (((0.605, 0.5, 0.3, 0.3), 100, (0.001, 0.001)), 50, "too small to tell: no method could be shown"),
+        (((0.51, 0.5, 0.86, 0.55), 40, (0.01, 1)), 45, "than chance, and all did worse than age and sex."),
         (((0.51, 0.5, 0.5, 0.5), 900, (1, 1)), 500, "a useful signal is unlikely"),
     ],
 )
