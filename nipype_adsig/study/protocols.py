@@ -155,7 +155,7 @@ def check_protocols(plan: Plan, sound: Collection[str]) -> list[str]:
         raise InputError(
             f"{named} cannot be pooled with the rest: {' '.join(lines[0])}. "
             "Leave them out with --exclude, or choose other scans with --bids-filter-file",
-            lines,
+            [(who, f"{line}: leave them out with --exclude") for who, line in lines],
         )
     sizes = Counter(visit.cells[PROTOCOL] for visit in visits if not visit.external)
     return [*notes, f"Corrected for as batches: {'; '.join(f'{name} ({n})' for name, n in sizes.most_common())}."]
