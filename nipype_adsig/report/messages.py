@@ -113,9 +113,12 @@ def prediction_lines(table: pd.DataFrame) -> Iterator[str]:
     answer = "class" if any(column.startswith("p_") for column in table) else "value"
     if counts and answer == "value":
         counts = f"{table['task'].iloc[0]} from {table['predicted'].min():.3g} to {table['predicted'].max():.3g}"
+    if counts and (people := table["participant_id"].nunique()) < len(table):
+        counts += f", over {len(table)} visits of {people} {'person' if people == 1 else 'people'}"
     yield f"Predicted {counts or f'no {answer}'}. Research use only."
     withheld = table[table["predicted"].isna()]
-    yield from (f"No {answer} for {row.participant_id}: {row.flags}" for row in withheld.head(5).itertuples())
+    for row in withheld.head(5).fillna({"session_id": ""}).itertuples():
+        yield f"No {answer} for {f'{row.participant_id} {row.session_id}'.strip()}: {row.flags}"
     if len(withheld):
         yield f"{len(withheld)} of {len(table)} get no {answer}; the column flags says why."
     if table["in_training"].isna().all():

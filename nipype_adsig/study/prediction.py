@@ -32,7 +32,7 @@ from nipype_adsig.study.planning.candidates import find_candidates
 from nipype_adsig.study.planning.table import start_table_plan
 from nipype_adsig.study.protocols import cohort_traits, keep_shared_runs, mark_batches, member_traits
 from nipype_adsig.study.records import Candidate, Exclusion, Member, Plan
-from nipype_adsig.study.self_scoring import note_truth, truth_column
+from nipype_adsig.study.self_scoring import note_not_at_risk, note_truth, truth_column
 from nipype_adsig.study.trainees import Trainees
 
 PREDICTIONS_FILE = "predictions.tsv"
@@ -157,6 +157,7 @@ def plan_prediction(model_file: StrPath, bids_dir: StrPath, out_dir: StrPath, se
     plan.exclusions += left_out
     _model_columns(about, plan.candidates, plan.blank_columns)
     note_truth(about, plan, partial(_labelled, plan, from_table))
+    note_not_at_risk(about, plan, partial(_labelled, plan, from_table))
     _refuse_replacing(model_file, plan)
     plan.traits = cohort_traits(plan.scans, plan.settings, about.preprocessing.get("dwi resolution", []))
     keep_shared_runs(plan, about.preprocessing)
@@ -185,6 +186,8 @@ def _doubts(model: Model, plan: Plan, members: Sequence[Member], rows: pd.DataFr
         traits = preprocessing_of(plan, member, about.experiment)
         familiarity.doubt_traits(traits, about.preprocessing, model.regions is not None, doubt)
         _doubt_layout(model, plan, member, doubt)
+        if why := plan.not_at_risk.get(member.participant_id, {}).get(member.session_id):
+            doubt.far.insert(0, why)
         if (about.experiment.columns and not records) or (about.experiment.maps and not about.preprocessing):
             doubt.notes.append("only partly checked, as the model does not record how its training data were prepared")
     return doubts

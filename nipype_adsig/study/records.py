@@ -191,6 +191,7 @@ class Plan(Context):
     ``--participant-label``. ``traits`` says how each scan was acquired and processed, and ``batch_traits`` names those
     in which the people differ. ``redecided`` are the people whose scans are rejected in review, or whose
     ``decisions`` are new. ``blank_columns`` are those that a table to predict from has, but fills for nobody.
+    ``not_at_risk`` says, by person and session, why a model of conversion has no answer.
     """
 
     source_name: str = ""
@@ -216,6 +217,7 @@ class Plan(Context):
     timeline: list[TimedVisit] = []
     timeline_columns: list[str] = []
     blank_columns: list[str] = []
+    not_at_risk: dict[str, dict[str, str]] = {}
     chosen: list[str] = []
     traits: dict[str, dict[str, str]] = {}
     batch_traits: list[str] = []

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 import pandas as pd
 
+from nipype_adsig.dataset.conversion import Conversion
+from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import Labelled, NoLabelsError
 from nipype_adsig.dataset.tables import column_key
 from nipype_adsig.errors import InputError
@@ -26,6 +28,20 @@ def _asking(about: About, settings: Settings, columns: set[str]) -> Settings:
         mapping = [f"{value}={name}" for value, name in about.label_mapping.items()]
         question |= {"label_column": about.label_column, "label_map": settings.label_map or mapping}
     return settings.model_copy(update=question)
+
+
+def note_not_at_risk(about: About, plan: Plan, read: Callable[[Settings], Labelled]) -> None:
+    """A model of conversion has no answer for a visit with another diagnosis than the one that it starts from."""
+    if not about.conversion:
+        return
+    rule = Conversion(about.conversion[0], about.conversion[1], about.horizon_months)
+    columns = {column_key(name) for visit in plan.candidates for name in visit.cells}
+    by_visit = about.model_copy(update={"conversion": [], "task": f"{rule.start}-vs-{rule.end}"})
+    with suppress(InputError):  # New people need no diagnoses, and note_truth reports any that cannot be read.
+        for visit in read(_asking(by_visit, plan.settings, columns)).visits:
+            if visit.diagnosis and visit.diagnosis != EXCLUDE and rule.stage(visit.diagnosis) != "start":
+                why = f"has {visit.diagnosis}, and the model is for people who have {rule.start}"
+                plan.not_at_risk.setdefault(visit.participant_id, {})[visit.session_id] = why
 
 
 def note_truth(about: About, plan: Plan, read: Callable[[Settings], Labelled]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nipype_adsig import Results
+from nipype_adsig import Results, load_model
 
 MANUAL = (Path(__file__).parents[2] / "docs/questions.md").read_text()
 
@@ -44,6 +44,12 @@ def test_conversion(example, real_data):
         "short-follow-up": 42,
         "reverted": 2,
     }
+    visits = pd.read_csv("people.csv").head(40)
+    model = load_model(results.models["clinical_stable-vs-converter"])
+    answers = model.predict(visits, progress=False, plugin="Linear")
+    impaired = (visits["CDR"] > 0).tolist()
+    assert answers["predicted"].isna().tolist() == impaired and 0 < sum(impaired) < 40
+    assert answers["flags"][impaired.index(True)].startswith("has 0.5, and the model is for")
 
 
 def test_a_number(example):
