@@ -79,10 +79,14 @@ class Clock:
         return None
 
 
+class FixedDiagnosesError(InputError):
+    """Nobody's diagnosis changes, so the table cannot say who converted."""
+
+
 def refuse_fixed_diagnoses(source: Source, column: str) -> None:
     """Such as the diagnosis at entry, or a group that was assigned at the study's end."""
     if is_entry_column(column) or source.table[column].groupby(source.ids.map(person_key)).nunique().max() < 2:
-        raise InputError(
+        raise FixedDiagnosesError(
             f"{source.where(column)}: nobody's diagnosis changes there, and --conversion needs that of each visit: "
             "name its column with --label-column"
         )

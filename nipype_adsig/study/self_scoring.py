@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import pandas as pd
 
-from nipype_adsig.dataset.conversion import Conversion
+from nipype_adsig.core.target import CONVERSION_TASK
+from nipype_adsig.dataset.conversion import Conversion, FixedDiagnosesError
 from nipype_adsig.dataset.diagnoses import EXCLUDE
 from nipype_adsig.dataset.labels import Labelled, NoLabelsError
 from nipype_adsig.dataset.tables import column_key
@@ -36,10 +37,14 @@ def note_not_at_risk(about: About, plan: Plan, read: Callable[[Settings], Labell
         return
     rule = Conversion(about.conversion[0], about.conversion[1], about.horizon_months)
     columns = {column_key(name) for visit in plan.candidates for name in visit.cells}
-    by_visit = about.model_copy(update={"conversion": [], "task": f"{rule.start}-vs-{rule.end}"})
+    # With further classes named, a value that the model does not know is passed over and not refused.
+    tasks = [f"{rule.start}-vs-{rule.end}", CONVERSION_TASK]
+    by_visit = {"conversion": [], "horizon_months": plan.settings.horizon_months, "task": tasks, "sessions": "all"}
+    known = set(about.label_mapping.values()) - {EXCLUDE}
     with suppress(InputError):  # New people need no diagnoses, and note_truth reports any that cannot be read.
-        for visit in read(_asking(by_visit, plan.settings, columns)).visits:
-            if visit.diagnosis and visit.diagnosis != EXCLUDE and rule.stage(visit.diagnosis) != "start":
+        for visit in read(_asking(about, plan.settings, columns).model_copy(update=by_visit)).visits:
+            stage = rule.stage(visit.diagnosis) if visit.diagnosis else "start"
+            if stage in ("before", "end") or (stage == "other" and visit.diagnosis in known):
                 why = f"has {visit.diagnosis}, and the model is for people who have {rule.start}"
                 plan.not_at_risk.setdefault(visit.participant_id, {})[visit.session_id] = why
 
@@ -49,6 +54,9 @@ def note_truth(about: About, plan: Plan, read: Callable[[Settings], Labelled]) -
     settings, columns = plan.settings, {column_key(name) for visit in plan.candidates for name in visit.cells}
     try:
         labelled = read(_asking(about, settings, columns))
+    except FixedDiagnosesError:
+        plan.notes.append("The model is not scored on these people, as their tables show no change of diagnosis.")
+        return
     except InputError as error:
         if settings.label_column or settings.label_map:
             raise

@@ -44,9 +44,9 @@ def test_conversion(example, real_data):
         "short-follow-up": 42,
         "reverted": 2,
     }
-    visits = pd.read_csv("people.csv").head(40)
+    visits = pd.read_csv("people.csv").drop_duplicates("Subject ID").head(40)
     model = load_model(results.models["clinical_stable-vs-converter"])
-    answers = model.predict(visits, progress=False, plugin="Linear")
+    answers = model.predict(visits, label_column="CDR", progress=False, plugin="Linear")
     impaired = (visits["CDR"] > 0).tolist()
     assert answers["predicted"].isna().tolist() == impaired and 0 < sum(impaired) < 40
     assert answers["flags"][impaired.index(True)].startswith("has 0.5, and the model is for")

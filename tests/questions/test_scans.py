@@ -45,6 +45,7 @@ def test_a_conversion_from_visits_that_were_not_scanned(data, out, tmp_path, ads
     assert results.metrics.set_index("experiment").loc["sift-bow_T1w", "auc"] > 0.8
     assert results.exclusions[["participant_id", "kind"]].to_numpy().tolist() == [["sub-011", "short-follow-up"]]
     model = load_model(results.models["sift-bow_T1w_stable-vs-converter"])
-    answers = model.predict(data.root, tmp_path / "new", progress=False, plugin="Linear", participant_label="011")
+    chosen = {"participant_label": "011", "labels": tmp_path / "visits.csv"}
+    answers = model.predict(data.root, tmp_path / "new", progress=False, plugin="Linear", **chosen)
     assert answers["predicted"].tolist() == ["converter"]
     assert "from MCI to AD within 36 months" in (tmp_path / "new/sub-011.html").read_text()
