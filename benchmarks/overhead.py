@@ -1,4 +1,4 @@
-"""What the workflow costs on the demo: against direct calls, on two cores against one, and rerun with nothing to do.
+"""What the workflow costs on a study of phantoms: against direct calls, on two cores, and with nothing to do.
 
 python benchmarks/overhead.py FOLDER [--participants N] [--folds N]
 
@@ -17,6 +17,7 @@ from pathlib import Path
 
 from nipype_adsig.allocation import JOB_ENVIRONMENT
 
+STUDY = {"repeats": 1, "inner_folds": 3}
 ADSIG = [sys.executable, "-m", "nipype_adsig"]
 
 
@@ -25,16 +26,19 @@ def direct_scan(plan, scan):
     from nipype_adsig.dataset.scans import MAP_OF_PARAM
     from nipype_adsig.descriptors.profile import content_digest, scan_profile
     from nipype_adsig.files import read_json
+    from nipype_adsig.imaging.diffusion.views import Views
     from nipype_adsig.interfaces.dwi import FitTensor, PlaceDiffusionRegions
     from nipype_adsig.interfaces.regions import MeasureRegions
     from nipype_adsig.report.outlines import draw_outlines
+    from nipype_adsig.report.slices import draw_slices
     from nipype_adsig.study.features import StoredFeatures
     from nipype_adsig.study.records import ScanStatus
 
     folder = plan.out_dir / scan.key
     folder.mkdir()
     made = FitTensor(**{f"{role}_file": scan.files[role] for role in ("dwi", "bval", "bvec")})._compute(folder)
-    made |= PlaceDiffusionRegions(**{name: made[name] for name in ("fa_file", "md_file", "mask_file")})._compute(folder)
+    maps = {name: made[name] for name in ("fa_file", "md_file", "mask_file")}
+    made |= PlaceDiffusionRegions(tensor_quality_file=made["quality_file"], **maps)._compute(folder)
     maps = {name: made[f"{param}_file"] for param, name in MAP_OF_PARAM.items()}
     made |= MeasureRegions(map_files=maps, regions_file=made["regions_file"])._compute(folder)
     outputs = maps | {role: made[f"{role}_file"] for role in ("regions", "affine")} | {"figure": folder / "figure.jpg"}
@@ -46,8 +50,9 @@ def direct_scan(plan, scan):
         quality=read_json(made["quality_file"]),
         measures=read_json(made["measures_file"]),
     )
-    images = status.images(plan.out_dir, ["hippocampus", "amygdala"])
-    draw_outlines(images, outputs["figure"])
+    images, further = status.images(plan.out_dir, plan.regions.anchor), plan.regions.described.further
+    draw_outlines(images, outputs["figure"], further)
+    draw_slices(images, further, Views.under(folder), folder / "slices.jpg", folder / "outlines.svg")
     status.profile = scan_profile(images)
     return StoredFeatures(plan, plan.extractions()).extract(status)
 
@@ -62,7 +67,7 @@ def direct_study(bids_dir, out_dir, options):
 
     plan = plan_study(bids_dir, out_dir, Settings(**options))
     settle_backend(plan)
-    plan.derivatives.describe(plan.source_name, plan.synthetic)
+    plan.describe_output()
     cohort = assemble_cohort(plan, [direct_scan(plan, scan) for scan in plan.scans])
     fits = Fits(cohort)
     for job in fit_jobs(plan):
@@ -100,21 +105,19 @@ def compare(phantoms, results, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="keeps the phantoms from one run to the next")
-    parser.add_argument("--participants", type=int, help="(default: the demo's)")
-    parser.add_argument("--folds", type=int, help="(default: the demo's)")
+    parser.add_argument("--participants", type=int, default=30)
+    parser.add_argument("--folds", type=int, default=5)
     parser.add_argument("--direct", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.direct:
         return direct_study(arguments.folder, Path(arguments.direct[0]), json.loads(arguments.direct[1]))
 
-    from nipype_adsig.cli.commands import DEMO_PARTICIPANTS, DEMO_STUDY
-
-    people = arguments.participants or DEMO_PARTICIPANTS
+    people = arguments.participants
     phantoms = arguments.folder.absolute() / f"phantoms-{people}"
     if not phantoms.exists():
         subprocess.run([*ADSIG, "simulate", phantoms, f"--participants={people}"], check=True)
     results = Path(tempfile.mkdtemp(dir=phantoms.parent))
-    compare(phantoms, results, DEMO_STUDY | ({"folds": arguments.folds} if arguments.folds else {}))
+    compare(phantoms, results, STUDY | {"folds": arguments.folds})
     shutil.rmtree(results)
 
 

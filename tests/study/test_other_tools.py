@@ -78,7 +78,7 @@ def test_diffusion_layouts(phantom, ours, tmp_path, tool):
     assert status.scan.source.is_relative_to(folder)
     assert status.quality["route"].startswith("given" if tool.startswith("QSI") else "template")
     assert status.measures == pytest.approx(expected.measures, rel=1e-3)
-    found, wanted = (np.load(*s.features.values())["features"] for s in (status, expected))
+    found, wanted = (np.load(*s.features.values())["MD:features"] for s in (status, expected))
     np.testing.assert_allclose(found.mean(axis=0), wanted.mean(axis=0), atol=1)
 
 

@@ -74,7 +74,10 @@ def test_the_tau_papers_studies(tiny_dataset, tmp_path, adsig):
         nib.save(nib.Nifti1Image(suvr.astype(np.float32), template.affine), folder / name)
         data.scan(number).unlink()
     tiny = {"mode": "trained", "backbone": ["resnet18"], "epochs": 1, "slices": 2, "size": 32}
-    for name, methods in (("tau-paper", {"suvr", "radiomics", "clinical", "dlr"}), ("tau-backbones", {"dlr"})):
+    for name, methods in (
+        ("tau-paper", {"suvr", "radiomics", "clinical", "dlr"}),
+        ("tau-backbones", {"dlr", "clinical"}),
+    ):
         options = ["--config", smaller(f"{name}.toml", tmp_path, dlr=tiny), "--study", name, "--task", "CN-vs-AD"]
         status, said = adsig("run", data.root, tmp_path / "out", "group", *options, *QUICK, "--columns", "age", "mmse")
         assert status == 0, said

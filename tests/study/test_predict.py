@@ -65,7 +65,7 @@ def test_the_interface_predicts_unlabelled_people_and_flags_odd_and_renamed_scan
 def test_a_model_holds_no_id_path_or_pickle(trained):
     with zipfile.ZipFile(trained[1] / MODEL) as archive:
         assert not any(word in archive.read("model.json").decode() for word in ("sub-", str(trained[0].root.parent)))
-        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name != "model.json"]
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if not name.endswith(".json")]
     assert {array.dtype.kind for array in arrays} <= set("fiub")
 
 
