@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NIPYPE_NO_ET := 1
 
-.PHONY: install demo test lint docs manual
+.PHONY: install demo test test-slow lint docs manual
 
 install: .venv/installed
 
@@ -24,7 +24,10 @@ demo: install
 	$(BIN)/adsig demo
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed-for-tests
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 lint: .venv/installed-for-tests manual
 	$(BIN)/ruff check .

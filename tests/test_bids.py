@@ -17,6 +17,8 @@ from nipype_adsig.settings import load_settings
 from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.study.plan import plan_preprocessing
 
+pytestmark = pytest.mark.slow
+
 DESCRIPTOR = Path(__file__).parents[1] / "boutiques.json"
 
 

@@ -21,6 +21,8 @@ from nipype_adsig import InputError, Study, load_model
 from nipype_adsig.methods import registry
 from nipype_adsig.methods.base import Experiment, Method
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "workflows"
 

@@ -12,6 +12,8 @@ from nipype_adsig.learning.splits import shuffle_labels
 from nipype_adsig.methods.registry import load_method
 from nipype_adsig.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("torch")
 
 SMALL = {

@@ -28,6 +28,8 @@ from safetensors.torch import load_file, save_file  # noqa: E402
 
 from nipype_adsig.deep import devices  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 HUB_NAME = "timm/resnet18.a1_in1k"
 FROZEN = {"weights": HUB_NAME, "size": 48, "slices": 4}
 

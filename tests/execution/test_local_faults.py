@@ -19,6 +19,8 @@ from nipype_adsig.ownership import make_scratch
 from nipype_adsig.settings import Settings
 from nipype_adsig.workflows.jobs import scan_job
 
+pytestmark = pytest.mark.slow
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 

@@ -19,6 +19,8 @@ from nipype_adsig.settings import Settings
 from nipype_adsig.workflows.jobs.nodes import Needs
 from nipype_adsig.workflows.study import init_preprocessing_wf, init_study_wf
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SLURM = Settings(plugin="SLURM")
 

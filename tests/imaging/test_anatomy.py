@@ -16,6 +16,8 @@ from nipype_adsig.imaging.t1w.bias import correct_bias
 from nipype_adsig.imaging.templates import load_brain_mask, load_template
 from nipype_adsig.workflows.anat import init_t1w_wf
 
+pytestmark = pytest.mark.slow
+
 HIPPOCAMPI = np.array([[-25.0, -22, -15], [27, -20, -15]])
 
 

@@ -20,6 +20,8 @@ from nipype_adsig.simulate.cohort import simulate_cohort
 from nipype_adsig.simulate.pet import tau_load
 from nipype_adsig.workflows.pet import init_pet_wf
 
+pytestmark = pytest.mark.slow
+
 IDENTITY = Transform(np.eye(4))
 
 

@@ -15,6 +15,8 @@ from nipype_adsig.study.plan import dataset_scans, plan_preprocessing
 from nipype_adsig.study.records import Extraction
 from nipype_adsig.workflows.jobs.scan_job import run_scan
 
+pytestmark = pytest.mark.slow
+
 SIFT = [Extraction(method="sift-bow", channel=("FA", "MD", "RD"))]
 CAPS = "subjects/{sub}/ses-M000"
 
@@ -78,7 +80,7 @@ def test_diffusion_layouts(phantom, ours, tmp_path, tool):
     assert status.scan.source.is_relative_to(folder)
     assert status.quality["route"].startswith("given" if tool.startswith("QSI") else "template")
     assert status.measures == pytest.approx(expected.measures, rel=1e-3)
-    found, wanted = (np.load(*s.features.values())["MD:features"] for s in (status, expected))
+    found, wanted = (np.load(*s.features.values())["FA+MD+RD:features"] for s in (status, expected))
     np.testing.assert_allclose(found.mean(axis=0), wanted.mean(axis=0), atol=1)
 
 

@@ -6,10 +6,13 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import pytest
 import tomli_w
 
 from nipype_adsig.cli import commands
 from nipype_adsig.imaging.templates import load_template
+
+pytestmark = pytest.mark.slow
 
 STUDIES = Path(__file__).parents[2] / "workflows"
 QUICK = ["--folds", 3, "--repeats", 1, "--inner-folds", 2, "--plugin", "Linear"]

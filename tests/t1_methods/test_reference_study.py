@@ -3,6 +3,8 @@ import shutil
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def few_slabs(real_data, tmp_path):
