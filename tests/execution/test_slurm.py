@@ -320,7 +320,7 @@ def test_a_study_runs_inside_another_workflow_on_the_stock_plugin(finished, refe
 def test_the_stock_plugin_cannot_take_our_old_result_for_a_cancelled_job(scanned, host_of, until, monkeypatch):
     monkeypatch.setenv("LOGNAME", "lab")
     plan = scanned.plan()
-    plan.scans = plan.scans[:1]
+    plan.scans, plan.candidates = plan.scans[:1], []
     host = host_of(init_preprocessing_wf(plan))
     host.run("Linear")
     host.config["execution"]["job_finished_timeout"] = 1
