@@ -18,8 +18,9 @@ from nipype_adsig.errors import InputError
 from nipype_adsig.report.messages import exclusion_lines, own_score_lines, prediction_lines
 from nipype_adsig.settings import load_settings
 
-DEMO_PARTICIPANTS, DEMO_EFFECT = 24, 1.5
+DEMO_PARTICIPANTS, DEMO_EFFECT = 28, 2.0
 DEMO_STUDY = {"method": "sift-bow:FA+MD", "fusion": "feature", "folds": 5, "repeats": 2, "inner_folds": 3}
+DEMO_STUDY |= {"correct_motion": False}  # The phantoms keep nearly still, and it would add a third to the time.
 
 
 @contextmanager

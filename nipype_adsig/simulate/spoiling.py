@@ -24,11 +24,10 @@ def _misplaced(scan: Scan) -> Scan:
     return replace(scan, image=scan.image.slicer[kept], regions=scan.regions.slicer[kept])
 
 
-def _restless(scan: Scan) -> Scan:
-    """The head slips 7.5 mm for a third of the volumes."""
-    values = np.array(scan.image.dataobj)
-    values[..., 5:9] = np.roll(values[..., 5:9], 3, axis=0)
-    return _with_values(scan, values)
+def _haunted(scan: Scan) -> Scan:
+    """A ghost of the head lies half a view away."""
+    values = np.asarray(scan.image.dataobj)
+    return _with_values(scan, values + np.roll(values, values.shape[1] // 2, axis=1) // 7)
 
 
 def _dark_slices(scan: Scan) -> Scan:
@@ -37,4 +36,4 @@ def _dark_slices(scan: Scan) -> Scan:
     return _with_values(scan, values)
 
 
-ACCIDENTS: tuple[Callable[[Scan], Scan], ...] = (_misplaced, _restless, _dark_slices)
+ACCIDENTS: tuple[Callable[[Scan], Scan], ...] = (_misplaced, _haunted, _dark_slices)

@@ -37,6 +37,8 @@ MEASURES = {
 def _measures(statuses: list[ScanStatus]) -> Iterator[tuple[str, pd.Series]]:
     table = pd.DataFrame([status.quality for status in statuses], index=range(len(statuses)))
     table["flags"] = ["flagged" if status.quality.get("flags") else "clear" for status in statuses]
+    if "ghost_ratio" in table:  # Sound scans read up to half of this, by their anatomy and not by any ghost.
+        table["ghost_ratio"] = table["ghost_ratio"].astype(float).clip(lower=0.02)
     return ((name, table[name]) for name in MEASURES if name in table and table[name].nunique() > 1)
 
 
