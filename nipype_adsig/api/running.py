@@ -26,7 +26,7 @@ def source_fields(source: StrPath | pd.DataFrame) -> dict[str, Any]:
         return {"table_text": source.to_csv(sep="\t", index=named, na_rep="n/a", lineterminator="\n")}
     if not isinstance(source, str | PathLike):
         raise InputError(f"the data must be a path or a DataFrame, not a {type(source).__name__}")
-    return {"source": absolute(source)}
+    return {"source": absolute(Path(source))}
 
 
 def import_nipype() -> ModuleType:

@@ -33,7 +33,7 @@ def _asking(about: About, settings: Settings, columns: set[str]) -> Settings:
 
 def note_not_at_risk(about: About, plan: Plan, read: Callable[[Settings], Labelled]) -> None:
     """A model of conversion has no answer for a visit with another diagnosis than the one that it starts from."""
-    if not about.conversion:
+    if not about.conversion or about.horizon_months is None:
         return
     rule = Conversion(about.conversion[0], about.conversion[1], about.horizon_months)
     columns = {column_key(name) for visit in plan.candidates for name in visit.cells}
