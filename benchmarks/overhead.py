@@ -61,7 +61,8 @@ def direct_study(bids_dir, out_dir, options):
     from nipype_adsig.report.publishing import publish_study
     from nipype_adsig.settings import Settings
     from nipype_adsig.study.cohort import assemble_cohort
-    from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
+    from nipype_adsig.study.evaluation.fits import Fits
+    from nipype_adsig.study.evaluation.jobs import fit_jobs
     from nipype_adsig.study.plan import plan_study
     from nipype_adsig.workflows.backends import settle_backend
 

@@ -63,6 +63,9 @@ class Ledger:
         inside = [Path(key) for key in entries if not Path(key).is_absolute() and ".." not in Path(key).parts]
         return self._owned(entries, [self.root / key for key in inside if key.match(pattern)])
 
+    def digests(self) -> dict[str, str]:
+        return {self._key(path): file_digest(path) for path in self.files()}
+
     def foreign(self, paths: Iterable[Path]) -> list[Path]:
         present = [path for path in paths if _is_there(path)]
         seen, ours = None, set[Path]()

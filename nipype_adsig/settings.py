@@ -17,7 +17,7 @@ PROVENANCE = "provenance"
 # Studies and models that were stored without these options were made with these values.
 UNRECORDED_PREPROCESSING: dict[str, Any] = {
     "join-runs": False, "correct-distortion": False, "repair-slices": False, "dwi-mask": "otsu", "head-size": "brain",
-    "remove-shading": False, "trim-amygdala": False,
+    "remove-shading": False, "trim-amygdala": False, "quick-numerics": False,
 }  # fmt: skip
 _UNRECORDED_METHODS: dict[str, dict[str, Any]] = {
     "sift-bow": {"vocabularies": 1},
@@ -163,6 +163,7 @@ class Settings(Options):
         "skull", PREPROCESSING, "NAME", "what head size is measured on, if the scan has it")
     remove_shading: bool = option(True, PREPROCESSING, "", "level a T1 scan whose bias field is too strong for N4")
     trim_amygdala: bool = option(True, PREPROCESSING, "", "end a T1 scan's amygdala where tracers do (built-in)")
+    quick_numerics: bool = option(True, PREPROCESSING, "", "use faster arithmetic, which differs in the last digits")
     tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
     tracer: str | None = option(None, PREPROCESSING, "NAME", "the PET tracer, where a dataset has several")
     fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)

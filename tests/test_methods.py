@@ -17,7 +17,8 @@ from nipype_adsig.methods.registry import method_names
 from nipype_adsig.settings import load_settings
 from nipype_adsig.study.cohort import assemble_cohort
 from nipype_adsig.study.evaluation import task_data
-from nipype_adsig.study.evaluation.jobs import FitJob, Fits, fit_jobs
+from nipype_adsig.study.evaluation.fits import Fits
+from nipype_adsig.study.evaluation.jobs import FitJob, fit_jobs
 from nipype_adsig.study.evaluation.results import collect_scores
 from nipype_adsig.study.evaluation.task_data import TaskData
 from nipype_adsig.study.models import load_model

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from nipype_adsig import Results, Study, load_model
+from nipype_adsig import Results, Study
 from nipype_adsig.allocation import allotted_cpus
 from nipype_adsig.api.results import read_result
 from nipype_adsig.errors import InputError
@@ -62,6 +62,8 @@ def check(bids_dir: Path, **options: Any) -> None:
 
 @_talking()
 def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
+    from nipype_adsig import load_model
+
     if (predictions := load_model(model).predict(bids_dir, out_dir, **options)) is not None:
         left_out = out_dir.absolute() / "exclusions.tsv"
         print(*exclusion_lines(read_result(left_out), left_out), *prediction_lines(predictions), sep="\n")
@@ -71,6 +73,8 @@ def predict(model: Path, bids_dir: Path, out_dir: Path, **options: Any) -> None:
 
 
 def describe(model: Path) -> None:
+    from nipype_adsig import load_model
+
     print(load_model(model).describe())
 
 

@@ -12,8 +12,7 @@ from nipype_adsig.dataset.run_headers import (
     read_run_header,
 )
 from nipype_adsig.dataset.scans import Scan
-from nipype_adsig.imaging.diffusion.geometry.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY
-from nipype_adsig.imaging.diffusion.geometry.fieldmaps import has_scale
+from nipype_adsig.imaging.diffusion.geometry.encoding import FIELD_MAP, NOT_CORRECTED, OPPOSITE_POLARITY, has_scale
 
 UNKNOWN = "unknown"
 

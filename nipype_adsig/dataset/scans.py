@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -118,20 +119,33 @@ def passes_filter(entities: dict[str, str], wanted: dict[str, Any]) -> bool:
     )
 
 
-def _query(layout: Any, suffix: str, filter_file: Path | None) -> list[Path]:
-    from bids.layout import Query
-
+def _filtered(
+    paths: list[Path], suffix: str, root: Path, filter_file: Path | None, layout: Callable[[], Any]
+) -> list[Path]:
     chosen = read_filters(filter_file).get(MODALITY_OF_SUFFIX[suffix].casefold(), {})
     if {suffix, str(chosen.get("suffix"))} == {"T1w", "UNIT1"}:
         return []
     derived = {key: chosen.pop(key) for key in _DERIVED_ENTITIES if key in chosen}
-    try:
-        query = {k: Query.NONE if v is None else Query.ANY if v == "*" else v for k, v in chosen.items()}
-        paths = layout.get(return_type="file", **query | {"suffix": suffix, "extension": [".nii", ".nii.gz"]})
-    except (AttributeError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split()).partition(" If you're sure")[0]  # The rest names an argument of pybids.
-        raise InputError(f"{filter_file}: {cause}") from error
-    return [path for path in sorted(map(Path, paths)) if passes_filter(parse_name(path)[0], derived)]
+    if chosen:
+        from bids.layout import Query
+
+        try:
+            query = {k: Query.NONE if v is None else Query.ANY if v == "*" else v for k, v in chosen.items()}
+            found = layout().get(return_type="file", **query | {"suffix": suffix, "extension": [".nii", ".nii.gz"]})
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split()).partition(" If you're sure")[0]  # The rest is about pybids.
+            raise InputError(f"{filter_file}: {cause}") from error
+        allowed = {Path(file).relative_to(layout().root) for file in found}
+        paths = [path for path in paths if path.relative_to(root) in allowed]
+    return [path for path in paths if passes_filter(parse_name(path)[0], derived)]
+
+
+def _layout(root: Path) -> Any:
+    """pybids answers a filter. It takes seconds to index a large dataset, so it is not asked for anything else."""
+    from bids import BIDSLayout, BIDSLayoutIndexer
+
+    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
+    return BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
 
 
 def files_under(folder: Path, skipped: str) -> Iterator[Path]:
@@ -254,16 +268,13 @@ def _without_spare_unit1(scans: list[Scan]) -> list[Scan]:
 
 def find_scans(root: Path, filter_file: Path | None = None) -> list[Scan]:
     """Every diffusion, T1 and PET scan, raw or derived, with its inherited sidecars and gradients."""
-    from bids import BIDSLayout, BIDSLayoutIndexer
-
     describe_dataset(root)
-    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False)
-    layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
-    root = Path(layout.root)
-    companions = Companions(root)
-    scans = []
+    root, scans = root.absolute(), []
+    companions, layout = Companions(root), cache(partial(_layout, root))
+    images = sorted(path for path in dataset_images(root) if not why_no_scan(path, root))
     for suffix, modality in MODALITY_OF_SUFFIX.items():
-        for path in [path for path in _query(layout, suffix, filter_file) if not why_no_scan(path, root)]:
+        own = [path for path in images if parse_name(path)[1] == suffix]
+        for path in _filtered(own, suffix, root, filter_file, layout):
             _check_folders(path, root)
             entities, _ = parse_name(path)
             role = MAP_OF_PARAM[entities["param"]] if suffix == "dwimap" else modality

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nipype_adsig.files import read_json
 
-STUDY_FILE, REVIEW_FILE = "study.toml", "review.html"
+STUDY_FILE, REVIEW_FILE, PREDICTIONS_FILE = "study.toml", "review.html", "predictions.tsv"
 MEASURES_FILE, CHANGE_FILE, DEVIATIONS_FILE = "measures.tsv", "change.tsv", "deviations.tsv"
 STUDY_TABLES = (
     "metrics", "predictions", "features", "comparisons", "permutations", "demographics", "confounds", "subgroups",

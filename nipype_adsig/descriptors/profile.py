@@ -1,12 +1,14 @@
 """A few plain numbers about a scan, by which one unlike a model's training scans is recognised."""
 
 import hashlib
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
 from nipype_adsig.descriptors.scan import ScanImages, sample
 from nipype_adsig.files import StrPath
+from nipype_adsig.imaging.images import unpacking
 
 
 def scan_profile(scan: ScanImages) -> dict[str, float]:
@@ -24,14 +26,17 @@ def scan_profile(scan: ScanImages) -> dict[str, float]:
 
 
 def _first_volume(path: StrPath) -> np.ndarray:
-    image = nib.Nifti1Image.from_image(nib.load(path))
-    first = np.asarray(image.dataobj[..., 0] if image.ndim == 4 else image.dataobj, dtype=np.float32)
+    stored = nib.load(path)
+    with unpacking(Path(path)) as stream:
+        image = type(stored).from_stream(stream) if isinstance(stored, nib.Nifti1Image) else stored
+        image = nib.Nifti1Image.from_image(image)
+        first = np.asarray(image.dataobj[..., 0] if image.ndim == 4 else image.dataobj, dtype=np.float32)
     return np.ascontiguousarray(nib.as_closest_canonical(nib.Nifti1Image(first, image.affine)).dataobj)
 
 
 def content_digest(path: StrPath) -> str:
     """The same for one scan however it is named, compressed or oriented; of a series, its first volume."""
-    return hashlib.sha256(_first_volume(path).tobytes()).hexdigest()
+    return hashlib.sha256(_first_volume(path).data).hexdigest()
 
 
 def voxel_sample(path: StrPath, size: int = 1024) -> tuple[tuple[int, ...], np.ndarray]:

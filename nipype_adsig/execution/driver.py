@@ -9,16 +9,15 @@ from pathlib import Path
 
 from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.dataset.written import PREDICTIONS_FILE
 from nipype_adsig.execution.failures import signals_interrupt
 from nipype_adsig.execution.progress import count_jobs
 from nipype_adsig.execution.run_folders import Run, new_run
 from nipype_adsig.execution.runner import Runner
 from nipype_adsig.report.messages import plan_lines, unusable_lines
-from nipype_adsig.report.overview import cohort_or_overview, refuse_early, sole_writer
-from nipype_adsig.report.publishing import keep_previous
-from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.report.overview import cohort_or_overview, keep_previous, refuse_early, sole_writer
+from nipype_adsig.report.published import is_published
 from nipype_adsig.study.finished import finished_scans
-from nipype_adsig.study.prediction import PREDICTIONS_FILE
 from nipype_adsig.study.records import Plan
 from nipype_adsig.workflows.backends import settle_backend
 from nipype_adsig.workflows.jobs.graph import LAST_NODE, scans_graph, study_graph
@@ -77,8 +76,10 @@ class _Driver:
             self.run(scans_graph(plan, plan_file, done), "Scans")
             done = finished_scans(plan)
         whole = len(done) == len(plan.scans)
-        fits = Fits(cohort_or_overview(plan, [done[scan.key] for scan in plan.scans])) if whole else None
-        return self.finish(study_graph(plan, plan_file, done, fits), "Folds and models")
+        cohort = cohort_or_overview(plan, [done[scan.key] for scan in plan.scans]) if whole else None
+        if cohort and is_published(cohort):
+            return plan.derivatives.report
+        return self.finish(study_graph(plan, plan_file, done, cohort), "Folds and models")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 from picsl_greedy import Greedy3D
+from scipy import ndimage
 
 from nipype_adsig.imaging.grids import Grid, sample
 
@@ -18,8 +19,9 @@ class Warp:
         self.displacement = displacement
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        axes = [sample(self.grid.image(self.displacement[..., axis]), points) for axis in range(3)]
-        return points + np.column_stack(axes)
+        index = self.grid.index(points)
+        axes = [ndimage.map_coordinates(self.displacement[..., a], index, order=1, mode="nearest") for a in range(3)]
+        return points + np.column_stack(axes) * self.grid.holds(index)[:, None]
 
     def pull(self, moving: nib.Nifti1Image) -> np.ndarray:
         """The moving image, deformed, on the warp's grid."""

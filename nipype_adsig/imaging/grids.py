@@ -9,6 +9,9 @@ from nibabel.affines import apply_affine, voxel_sizes
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from nipype_adsig.imaging.numerics import is_quick
+from nipype_adsig.imaging.trilinear import trilinear
+
 
 class Grid(NamedTuple):
     shape: tuple[int, ...]
@@ -26,11 +29,30 @@ class Grid(NamedTuple):
 
     def points(self, where: np.ndarray | None = None) -> np.ndarray:
         """The positions of all voxels, or of those in the mask ``where``, a row each."""
-        return apply_affine(self.affine, np.argwhere(np.ones(self.shape, bool) if where is None else where))
+        return apply_affine(self.affine, np.indices(self.shape).reshape(3, -1).T if where is None else indices(where))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        index = apply_affine(np.linalg.inv(self.affine), points)
-        return np.all((index >= -0.5) & (index <= np.array(self.shape) - 0.5), axis=1)
+        return self.holds(self.index(points))
+
+    def index(self, points: np.ndarray) -> np.ndarray:
+        """The points in voxels, a row for each axis."""
+        inverse = np.linalg.inv(self.affine)
+        return inverse[:3, :3] @ np.transpose(points) + inverse[:3, 3:]
+
+    def holds(self, index: np.ndarray) -> np.ndarray:
+        x, y, z = ((row >= -0.5) & (row <= size - 0.5) for row, size in zip(index, self.shape, strict=True))
+        return x & y & z
+
+    def part(self, box: tuple[slice, ...]) -> "Grid":
+        corner = nib.affines.from_matvec(np.eye(3), np.array([side.start for side in box]))
+        return Grid(tuple(int(side.stop - side.start) for side in box), self.affine @ corner)
+
+    def box_around(self, other: "Grid", margin: int = 0) -> tuple[slice, ...]:
+        """The part of this grid that reaches a voxel of ``other`` beyond it, and ``margin`` of its own further."""
+        corners = list(product(*((-1, size) for size in other.shape)))
+        index = apply_affine(np.linalg.solve(self.affine, other.affine), corners)
+        ends = index.min(axis=0) - margin, index.max(axis=0) + 1 + margin
+        return tuple(map(slice, *(np.clip(end, 0, self.shape).astype(int) for end in ends)))
 
     def moved(self, matrix: np.ndarray) -> "Grid":
         return Grid(self.shape, matrix @ self.affine)
@@ -41,6 +63,30 @@ class Grid(NamedTuple):
 
 def values(image: nib.Nifti1Image) -> np.ndarray:
     return np.asarray(image.dataobj)
+
+
+def bounds(mask: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box that holds all that is not zero."""
+    across = mask.any(axis=0)
+    used = [np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), across.any(axis=1), across.any(axis=0))]
+    return tuple(slice(each[0], each[-1] + 1) if len(each) else slice(0, 0) for each in used)
+
+
+def indices(mask: np.ndarray) -> np.ndarray:
+    """As ``np.argwhere``, which is slow to walk a whole scan for a small region."""
+    box = bounds(mask)
+    return np.argwhere(mask[box]) + np.array([side.start for side in box])
+
+
+def within(mask: np.ndarray, voxels: float) -> np.ndarray:
+    """What lies up to so many voxels, at most 10, from the mask. Squared distances add up axis by axis."""
+    squared = np.where(mask, np.uint8(0), np.uint8(127))
+    for axis in range(mask.ndim):
+        before, after = np.moveaxis(squared.copy(), axis, 0), np.moveaxis(squared, axis, 0)
+        for step in range(1, int(voxels) + 1):
+            np.minimum(after[step:], before[:-step] + step**2, out=after[step:])
+            np.minimum(after[:-step], before[step:] + step**2, out=after[:-step])
+    return squared <= voxels**2
 
 
 def voxel_mm3(image: nib.Nifti1Image) -> float:
@@ -61,14 +107,16 @@ def from_ras(data: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image:
 
 def sample(image: nib.Nifti1Image, points: np.ndarray, order: int = 1) -> np.ndarray:
     """The image at ``points``; zero outside it."""
-    index = apply_affine(np.linalg.inv(image.affine), points).T
-    found = ndimage.map_coordinates(values(image), index, np.float32, order, mode="nearest")
-    return found * Grid.of(image).contains(points)
+    grid = Grid.of(image)
+    index = grid.index(points)
+    return ndimage.map_coordinates(values(image), index, np.float32, order, mode="nearest") * grid.holds(index)
 
 
 def resample(image: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "grid-constant") -> np.ndarray:
     """The image on ``grid``; ``mode`` is scipy's rule for what lies outside it."""
     matrix = np.linalg.solve(image.affine, grid.affine)
+    if order == 1 and is_quick():
+        return trilinear(values(image), matrix, grid.shape, mode)
     return ndimage.affine_transform(
         values(image), matrix, output_shape=grid.shape, output=np.float32, order=order, mode=mode
     )
@@ -77,12 +125,9 @@ def resample(image: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "gr
 def resample_mask(mask: nib.Nifti1Image, grid: Grid, order: int = 1) -> np.ndarray:
     """Where a mask is above a half on ``grid``. Only the box around it is computed, which saves most of the time."""
     found = np.zeros(grid.shape, bool)
-    for box in ndimage.find_objects((values(mask) > 0).astype(np.uint8)):
-        corners = list(product(*((side.start - 1, side.stop) for side in box)))
-        index = apply_affine(np.linalg.solve(grid.affine, mask.affine), corners)
-        low, high = (np.clip(end, 0, grid.shape).astype(int) for end in (index.min(axis=0), index.max(axis=0) + 1))
-        part = Grid(tuple(high - low), grid.affine @ nib.affines.from_matvec(np.eye(3), low))
-        found[tuple(map(slice, low, high))] = resample(mask, part, order, "constant") > 0.5
+    box = grid.box_around(Grid.of(mask).part(bounds(values(mask) > 0)))
+    if found[box].size:
+        found[box] = resample(mask, grid.part(box), order, "constant") > 0.5
     return found
 
 
@@ -98,14 +143,17 @@ def detail(image: nib.Nifti1Image, fine_mm: float, coarse_mm: float) -> nib.Nift
 
 
 def shrink(image: nib.Nifti1Image, spacing: float) -> nib.Nifti1Image:
-    """Average blocks of voxels into ones of about ``spacing`` mm, never enlarging the grid."""
+    """Average blocks of voxels into ones of about ``spacing`` mm. Coarse enough voxels are shared, not copied."""
     factors = np.clip(np.floor(spacing / voxel_sizes(image.affine) + 0.45).astype(int), 1, image.shape)
-    data = values(image)
-    for axis, factor in enumerate(factors):
-        lines = np.moveaxis(data, axis, 0)
+    data = values(image).astype(np.float32, copy=False)
+    for axis in np.flatnonzero(factors > 1):
+        lines, factor = np.moveaxis(data, axis, 0), factors[axis]
         end = len(lines) // factor * factor
-        total = np.asarray(sum(lines[start:end:factor].astype(np.float32) for start in range(factor)))
-        data = np.moveaxis(total / np.float32(factor), 0, axis)
+        total = lines[0:end:factor] + lines[1:end:factor]
+        for start in range(2, factor):
+            total += lines[start:end:factor]
+        total /= np.float32(factor)
+        data = np.moveaxis(total, 0, axis)
     blocks = nib.affines.from_matvec(np.diag(factors).astype(float), (factors - 1) / 2)
     return nib.Nifti1Image(np.ascontiguousarray(data), image.affine @ blocks)
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 import nibabel as nib
 import numpy as np
@@ -22,7 +22,7 @@ from nipype_adsig.files import StrPath, atomic
 MOST_VOXELS = 512**3
 MOST_VALUES = 1_100_000_000
 VOXEL_MM = (0.05, 50.0)
-_ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # Its stub calls it an instance.
+ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # Its stub calls it an instance.
 
 
 @contextmanager
@@ -36,9 +36,14 @@ def _opened(path: Path) -> Iterator[nib.Nifti1Image]:
         if not isinstance(stored, nib.Nifti1Image):
             raise _refusal(path, "is not a NIfTI image")
         yield stored
-    except (OSError, EOFError, ValueError, zlib.error, _ISAL_ERROR, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, zlib.error, ISAL_ERROR, ImageFileError, HeaderDataError) as error:
         cause = " ".join(str(error).split())
         raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
+
+
+def unpacking(path: Path) -> BinaryIO:
+    """ISA-L unpacks several times as fast as the zlib that nibabel uses."""
+    return igzip.open(path) if path.suffix == ".gz" else path.open("rb")
 
 
 def read_header(path: Path, dimensions: Sequence[int]) -> tuple[tuple[int, ...], int]:
@@ -66,7 +71,8 @@ def load_image(path: StrPath, ndim: int = 3) -> nib.Nifti1Image:
 def load_labels(path: StrPath) -> nib.Nifti1Image:
     """Read a label image; rounding undoes the error of a scaled data type."""
     image = load_image(path)
-    labels = np.rint(np.asarray(image.dataobj))
+    labels = np.asarray(image.dataobj)
+    np.rint(labels, out=labels)
     labels[abs(labels) > np.iinfo(LABEL_TYPE).max] = 0  # They would wrap around onto other labels.
     return nib.Nifti1Image(labels.astype(LABEL_TYPE), image.affine)
 
@@ -126,13 +132,13 @@ def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) ->
     """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
     data = np.empty(shape, np.float32, order="F")
     with (
-        igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream,
+        unpacking(path) as stream,
         np.errstate(invalid="ignore", over="ignore"),
     ):
         proxy = cast(ArrayProxy, type(stored).from_stream(stream).dataobj).reshape(shape)
         for volume in np.ndindex(shape[3:]):
             data[..., *volume] = proxy[..., *volume]
-            np.nan_to_num(data[..., *volume], copy=False, nan=0.0, posinf=0.0, neginf=0.0)
+            np.copyto(data[..., *volume], 0, where=~np.isfinite(data[..., *volume]))
         # gzip compares its checksum only at the end of the stream.
         stream.read(1)
     return data

@@ -19,19 +19,19 @@ TEMPLATE_HEAD_MM3 = 2_090_000
 
 def measure_regions(
     regions: nib.Nifti1Image,
-    maps: Mapping[str, nib.Nifti1Image],
+    maps: Mapping[str, nib.Nifti1Image | None],
     affine: np.ndarray | None = None,
     placed: RegionSet = MEDIAL,
     atlas: nib.Nifti1Image | None = None,
 ) -> dict[str, float]:
-    """Means of the diffusion maps without CSF; with a ``T1w`` map, or with no map, volumes.
+    """Means of the diffusion maps without CSF; with no map, or a ``T1w`` (whose image is not needed), volumes.
 
     Regions that are absent get no entry. ``affine``, from template to scan, adds the head size. ``atlas`` holds a
     lab's regions, on the same grid.
     """
     voxels, labels = labelled_voxels(regions, atlas)
     names = [name for name in dict.fromkeys([*DIFFUSION_MAPS, *further_maps(maps)]) if name in maps]
-    found = {name: _on_grid(maps[name], regions)[tuple(voxels.T)] for name in names}
+    found = {name: _on_grid(image, regions)[tuple(voxels.T)] for name in names if (image := maps[name]) is not None}
     tissue = _tissue(found, labels.shape)
     measures = {}
     for region, side, label in placed.parts:

@@ -85,7 +85,8 @@ class CrossValidate(Interface):
 
     def _compute(self, folder: Path) -> dict[str, Any]:
         from nipype_adsig.dataset.tables import write_table
-        from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
+        from nipype_adsig.study.evaluation.fits import Fits
+        from nipype_adsig.study.evaluation.jobs import fit_jobs
         from nipype_adsig.study.evaluation.results import collect_scores
 
         features = _feature_files(self.inputs, folder)

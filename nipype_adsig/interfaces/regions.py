@@ -150,18 +150,20 @@ class MeasureRegions(Interface):
 
         from nipype_adsig.imaging.images import load_image, load_labels
         from nipype_adsig.imaging.measures import measure_regions
+        from nipype_adsig.imaging.regions.labelled import labelled_voxels
 
         inputs = self.inputs
         regions, placed = load_labels(inputs.regions_file), chosen_regions(inputs).placed
-        if not np.isin(regions.dataobj, placed.labels).any():
+        if not np.isin(labelled_voxels(regions)[1], placed.labels).any():
             raise InputError(
                 f"{inputs.regions_file} has no {' or '.join(list(placed)[:4])} (labels {list(placed.labels)[:8]}), "
                 f"only the labels {np.unique(regions.dataobj)[1:9].tolist()}: name its regions in roi, or give it as "
                 "roi_file with a table of names beside it"
             )
+        files = {map_name(name): path for name, path in inputs.map_files.items()}
         measures = measure_regions(
             regions,
-            {map_name(name): load_image(path) for name, path in inputs.map_files.items()},
+            {name: None if name == "T1w" else load_image(path) for name, path in files.items()},
             np.loadtxt(inputs.affine_file) if isdefined(inputs.affine_file) else None,
             placed,
             load_labels(inputs.placed_atlas_file) if isdefined(inputs.placed_atlas_file) else None,

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from sklearn.base import BaseEstimator
 
 from nipype_adsig.descriptors.scan import ScanImages
-from nipype_adsig.descriptors.slices import describe_region
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.encoders import Channels
-from nipype_adsig.learning.vocabulary import words_encoder
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan
 from nipype_adsig.settings import Settings
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 VOCABULARIES = 12
 _FUSION_WORDS = {
@@ -68,9 +67,14 @@ class WordsMethod(Method):
         return by_scan(maps)
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        from nipype_adsig.descriptors.slices import describe_region
+
         return describe_region(scan, channel, self.descriptor, **self.extraction_settings())
 
-    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+    def estimator(self, experiment: Experiment, settings: Settings) -> "BaseEstimator":
+        from nipype_adsig.learning.encoders import Channels
+        from nipype_adsig.learning.vocabulary import words_encoder
+
         bags = [words_encoder(size, self._count, settings.seed) for size in self.vocabulary_sizes]
         encoders, settings = [Channels(experiment.feature_columns, bag) for bag in bags], self._classifying(settings)
         return self.tuned(settings, encoders, keep=self.keep, **self.fixed_penalty(settings))

@@ -1,23 +1,26 @@
 """What a method is: its settings, a per-scan extractor and a scikit-learn estimator."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
-from sklearn.base import BaseEstimator
 
 from nipype_adsig.core.maps import WINDOWS, further_maps, modality_of, parse_windows
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.confounds import ConfoundRemover
-from nipype_adsig.learning.counterparts import REGRESSOR_WORDS, regressor_like
-from nipype_adsig.learning.encoders import Channels
-from nipype_adsig.learning.search import TunedClassifier, named_classifier
 from nipype_adsig.settings import Options, Settings
+
+# scikit-learn takes a second to load, so it waits for an estimator: checking and preprocessing need none.
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from nipype_adsig.learning.search import TunedClassifier
 
 Channel = tuple[str, ...]
 _NUMBER_WORDS = {
@@ -173,10 +176,14 @@ class Method(Options):
 
     def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         """An unfitted classifier of a table ``X`` with a row a visit; see ``channel_column``."""
+        from nipype_adsig.learning.encoders import Channels
+
         return self.tuned(settings, [Channels(experiment.feature_columns)])
 
     def regressor(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
         """An unfitted regressor of the same ``X``, for ``--outcome``. An estimator from ``tuned`` has one already."""
+        from nipype_adsig.learning.counterparts import regressor_like
+
         if (regressor := regressor_like(self.estimator(experiment, settings))) is None:
             raise InputError(
                 f"--method {self.name}, as it is set, tells classes apart and cannot predict a number such as "
@@ -186,6 +193,9 @@ class Method(Options):
 
     def tuned(self, settings: Settings, encoders: Sequence[BaseEstimator], **changes: Any) -> TunedClassifier:
         """The study's classifier, confound removal and inner search, behind the method's encoders."""
+        from nipype_adsig.learning.confounds import ConfoundRemover
+        from nipype_adsig.learning.search import TunedClassifier, named_classifier
+
         chosen = None if self.baseline else settings.classifier
         covariates = named_covariates(settings)
         arguments: dict[str, Any] = named_classifier(chosen or self.default_classifier, settings.seed) | {
@@ -214,6 +224,8 @@ class Method(Options):
         return text
 
     def classifier_words(self, settings: Settings) -> str:
+        from nipype_adsig.learning.counterparts import REGRESSOR_WORDS
+
         name = (None if self.baseline else settings.classifier) or self.default_classifier
         if settings.outcome and name in REGRESSOR_WORDS:
             return REGRESSOR_WORDS[name]

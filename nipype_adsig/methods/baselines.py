@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.voxels import labelled_regions
 from nipype_adsig.errors import InputError
-from nipype_adsig.learning.encoders import Columns
-from nipype_adsig.learning.regression import TrainingMean
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training
 from nipype_adsig.methods.explain.coefficients import explain_coefficients
 from nipype_adsig.settings import Settings
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 class Demographics(Method):
@@ -28,7 +28,9 @@ class Demographics(Method):
     def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
         return [Experiment(name=self.name, method=self.name, columns=self.columns)]
 
-    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+    def estimator(self, experiment: Experiment, settings: Settings) -> "BaseEstimator":
+        from nipype_adsig.learning.encoders import Columns
+
         # Its job is to show the confound, so none is removed.
         return self.tuned(settings, [Columns(experiment.columns)], confounds=None, grid={"C": [2.0]})
 
@@ -46,7 +48,9 @@ class Mean(Method):
             raise InputError("--method mean predicts a number, and needs --outcome")
         return [Experiment(name=self.name, method=self.name)]
 
-    def regressor(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+    def regressor(self, experiment: Experiment, settings: Settings) -> "BaseEstimator":
+        from nipype_adsig.learning.regression import TrainingMean
+
         return TrainingMean()
 
     def describe(self, experiments: Sequence[Experiment], settings: Settings) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from nipype_adsig.errors import InputError
-from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
+from nipype_adsig.report.wording import confound_warnings, quality_warnings, score_words
 from nipype_adsig.study.evaluation.task_data import TaskRows
 from nipype_adsig.study.models import About, Model, model_name
 from nipype_adsig.study.people import SITE
@@ -19,7 +19,6 @@ from nipype_adsig.study.records import Cohort, Member
 from nipype_adsig.study.trainees import Trainees
 
 _MODEL_PART = "card.json"
-_SCORES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "mae": "mean absolute error", "r2": "R²"}
 _VALIDATIONS = {"cv": "Cross-validated", "external": "On an external test set"}
 _MOST_NAMES = 8
 
@@ -123,10 +122,6 @@ def _training(about: About, card: Card) -> Iterator[str]:
     if about.experiment.maps:
         yield f"Scanners: {_listed(card.scanners) or 'not recorded'}"
     yield from (f"{name}: {', '.join(values)}" for name, values in about.preprocessing.items())
-
-
-def score_words(row: dict[str, Any]) -> str:
-    return ", ".join(f"{title} {interval(row, name)}" for name, title in _SCORES.items() if pd.notna(row.get(name)))
 
 
 def _holds_people(value: Any) -> bool:

@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_adsig.core.target import in_order
-from nipype_adsig.report.card import score_words
 from nipype_adsig.report.conclusion import best_first
-from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings
+from nipype_adsig.report.wording import confound_warnings, interval, quality_warnings, score_words
 from nipype_adsig.study.checking import Findings
 from nipype_adsig.study.decisions import decision_lines
 from nipype_adsig.study.planning.design import people_by_diagnosis

@@ -44,6 +44,14 @@ def top_files(plan: Plan, stale: Iterable[Path] = ()) -> Iterator[Path]:
         ledger.install(files_under(aside, plan.out_dir), with_descriptions(stale))
 
 
+def keep_previous(plan: Plan, files: Sequence[Path]) -> None:
+    """Copy results that are about to go, though nobody asked for that, to the work folder."""
+    folder = plan.work_dir / "previous"
+    ledger, copies = Ledger(folder, overwrite=True), {folder / f.relative_to(plan.out_dir): f for f in files}
+    if copies:
+        ledger.install(copies, [f for f in ledger.files() if f.is_relative_to(folder / plan.derivatives.group.name)])
+
+
 def _stored_rows(ledger: Ledger, name: str) -> list[dict[str, str]]:
     return [row for file in ledger.files(name) for row in read_table(file).fillna("").to_dict("records")]
 

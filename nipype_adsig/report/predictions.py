@@ -5,18 +5,17 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nipype_adsig.dataset.tables import write_table
-from nipype_adsig.dataset.written import DEVIATIONS_FILE
+from nipype_adsig.dataset.written import DEVIATIONS_FILE, PREDICTIONS_FILE
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import file_digest
 from nipype_adsig.report.card import Card, describe_model
 from nipype_adsig.report.centiles import standing
-from nipype_adsig.report.overview import top_files, write_overview
+from nipype_adsig.report.overview import keep_previous, top_files, write_overview
 from nipype_adsig.report.pages import render
-from nipype_adsig.report.publishing import keep_previous
 from nipype_adsig.study.cohort import require_finished, usable_visits
 from nipype_adsig.study.models import load_model
 from nipype_adsig.study.norms import Reference, new_deviations
-from nipype_adsig.study.prediction import PREDICTIONS_FILE, classify, model_mark, other_protocols, refuse_other_answers
+from nipype_adsig.study.prediction import classify, model_mark, other_protocols, refuse_other_answers
 from nipype_adsig.study.records import Plan, ScanStatus
 from nipype_adsig.study.self_scoring import own_scores
 

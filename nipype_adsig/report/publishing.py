@@ -9,7 +9,7 @@ from nipype_adsig.dataset.tables import write_table
 from nipype_adsig.dataset.written import DEVIATIONS_FILE, STUDY_FILE
 from nipype_adsig.files import copy_file, file_digest
 from nipype_adsig.methods.base import Exhibit
-from nipype_adsig.ownership import Ledger, files_under, scratch
+from nipype_adsig.ownership import files_under, scratch
 from nipype_adsig.report.card import write_cards
 from nipype_adsig.report.columns import describe_columns
 from nipype_adsig.report.measures import publish_measures, usable_scans
@@ -18,22 +18,24 @@ from nipype_adsig.report.overview import (
     all_statuses,
     exclusion_table,
     exclusions_of_others,
+    keep_previous,
     scan_columns,
     top_files,
     write_quality,
 )
+from nipype_adsig.report.published import note_published
 from nipype_adsig.report.review import write_review
 from nipype_adsig.report.study import StudyTables, write_study_report
 from nipype_adsig.study.change import find_courses
 from nipype_adsig.study.evaluation.confounding import confound_table, demographic_table, subgroup_table
-from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.study.evaluation.fits import Fits
 from nipype_adsig.study.evaluation.quality import quality_table
 from nipype_adsig.study.evaluation.results import collect_scores
 from nipype_adsig.study.models import EXHIBITS_FILE, model_name, read_exhibits, save_vote
 from nipype_adsig.study.norms import Deviations, study_deviations
 from nipype_adsig.study.people import SITE, people_table
 from nipype_adsig.study.provenance import write_study_file
-from nipype_adsig.study.records import Cohort, Member, Plan
+from nipype_adsig.study.records import Cohort, Member
 
 
 def _regional_features(cohort: Cohort) -> pd.DataFrame:
@@ -105,14 +107,6 @@ def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], gr
     write_cards(cohort, results.metrics, tables.confounds, tables.quality, group / "models")
 
 
-def keep_previous(plan: Plan, files: Sequence[Path]) -> None:
-    """Copy results that are about to go, though nobody asked for that, to the work folder."""
-    folder = plan.work_dir / "previous"
-    ledger, copies = Ledger(folder, overwrite=True), {folder / f.relative_to(plan.out_dir): f for f in files}
-    if copies:
-        ledger.install(copies, [f for f in ledger.files() if f.is_relative_to(folder / plan.derivatives.group.name)])
-
-
 def _swap_in(cohort: Cohort, group: Path, report: Path) -> None:
     """File by file, so that the user's own files never move. study.toml, which marks a finished study, comes last."""
     out, overwrite = cohort.derivatives, cohort.settings.overwrite
@@ -149,4 +143,5 @@ def publish_study(cohort: Cohort) -> str:
             write_review(cohort, everyone, exclusions, aside)
         if cohort.settings.study is None or not (cohort.out_dir / EXCLUSIONS_FILE).exists():
             write_table(aside / EXCLUSIONS_FILE, exclusion_table(exclusions))
+    note_published(cohort)
     return str(cohort.derivatives.report)

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+_SCORES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "mae": "mean absolute error", "r2": "R²"}
+
 
 def number(value: Any, digits: int = 2) -> str:
     if isinstance(value, float):
@@ -48,3 +50,7 @@ def confound_warnings(confounds: pd.DataFrame) -> list[str]:
         + f". A score there may reflect {variable} and not disease."
         for variable, rows in confounds[confounds["predicts"].astype(bool)].groupby("variable")
     ]
+
+
+def score_words(row: dict[str, Any]) -> str:
+    return ", ".join(f"{title} {interval(row, name)}" for name, title in _SCORES.items() if pd.notna(row.get(name)))

@@ -6,7 +6,6 @@ import numpy as np
 
 from nipype_adsig.core.target import UNKNOWN
 from nipype_adsig.errors import InputError, JobError
-from nipype_adsig.learning.matching import matched_rows
 from nipype_adsig.study.copies import refuse_copies
 from nipype_adsig.study.people import people_table
 from nipype_adsig.study.planning.design import design_tasks, people_by_diagnosis
@@ -69,6 +68,8 @@ def _first_visits(members: Sequence[Member]) -> list[Member]:
 
 
 def _matched(plan: Plan, members: list[Member]) -> tuple[list[Member], list[Exclusion]]:
+    from nipype_adsig.learning.matching import matched_rows
+
     studied = [member for member in members if plan.studies(member.diagnosis)]
     people = _first_visits([member for member in studied if not member.external])
     table = people_table(plan, people).filter(["age", "sex", "education"])

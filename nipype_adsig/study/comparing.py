@@ -8,7 +8,6 @@ import numpy as np
 
 from nipype_adsig.files import digest
 from nipype_adsig.imaging.images import load_image, load_labels
-from nipype_adsig.imaging.t1w.visits import LEAST_LIKENESS, VisitScan, compare_visits
 from nipype_adsig.study.records import Plan, Record, ScanStatus, read_status
 from nipype_adsig.study.timeline import followed
 
@@ -71,6 +70,8 @@ class VisitsWork(Record):
         return len(statuses) < 2 or stored_comparison(self.out_dir, statuses) is not None
 
     def run(self) -> None:
+        from nipype_adsig.imaging.t1w.visits import LEAST_LIKENESS, VisitScan, compare_visits
+
         if self.is_done():
             return
         statuses = self.statuses()

@@ -1,12 +1,13 @@
 """What a scan's preprocessing depends on, as one digest; and what a decision about it holds for."""
 
-import gzip
 import hashlib
 import time
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from isal import igzip
 
 from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.dataset.pet_history import smoothing_left
@@ -15,6 +16,7 @@ from nipype_adsig.dataset.run_headers import polarity_label
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.dataset.tracers import tracer_of
 from nipype_adsig.files import StrPath, digest, file_digest, read_json, write_json
+from nipype_adsig.imaging.images import ISAL_ERROR
 from nipype_adsig.study.records import Context, ScanStatus
 from nipype_adsig.study.store import Store
 
@@ -33,7 +35,7 @@ def _content(path: StrPath) -> str:
 
 
 def _unpacked_content(path: StrPath) -> str:
-    with suppress(OSError, EOFError, zlib.error), gzip.open(path) as stream:
+    with suppress(OSError, EOFError, zlib.error, ISAL_ERROR), igzip.open(path) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
     return _content(path)
 
@@ -71,9 +73,8 @@ def scan_mark(scan: Scan, store: Store, remember: bool = True) -> str:
 
 def _settings_used(scan: Scan) -> set[str]:
     """``join_runs`` is not among them: it shows in the runs that the scan has."""
-    used = {"backend"} | {"T1w": {"head_size", "remove_shading", "trim_amygdala"}, "dwi": {"dwi_mask"}}.get(
-        scan.modality, set()
-    )
+    own = {"T1w": {"head_size", "remove_shading", "trim_amygdala"}, "dwi": {"dwi_mask"}}
+    used = {"backend", "quick_numerics"} | own.get(scan.modality, set())
     used |= {"tensor_fit"} if "dwi" in scan.files else set()
     if "dwi" in scan.files and "corrected" not in scan.done:
         used |= {"denoise", "correct_motion", "correct_distortion", "repair_slices"}

@@ -81,11 +81,9 @@ def _idle(plan: Plan) -> set[str]:
     """The preprocessing options that touch none of the plan's scans, among those that a record may lack."""
     diffusion = any(scan.modality == "dwi" for scan in plan.scans)
     anatomy = any(scan.modality == "T1w" for scan in plan.scans) and not plan.settings.roi_image
-    return {
-        name
-        for name in UNRECORDED_PREPROCESSING
-        if not (anatomy if name in ("head-size", "remove-shading", "trim-amygdala") else diffusion)
-    }
+    touched = dict.fromkeys(("head-size", "remove-shading", "trim-amygdala"), anatomy)
+    touched["quick-numerics"] = diffusion or bool(plan.scans and not plan.settings.roi_image)
+    return {name for name in UNRECORDED_PREPROCESSING if not touched.get(name, diffusion)}
 
 
 def refuse_replacing(plan: Plan) -> None:

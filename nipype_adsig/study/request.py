@@ -6,8 +6,6 @@ from typing import Literal
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import write_text
 from nipype_adsig.study.plan import plan_preprocessing, plan_study
-from nipype_adsig.study.planning.table import plan_table
-from nipype_adsig.study.prediction import plan_prediction
 from nipype_adsig.study.records import Context, Plan
 
 
@@ -30,6 +28,11 @@ class Request(Context):
 
     def _plan_of(self, source: Path) -> Plan:
         if self.model_file:
+            from nipype_adsig.study.prediction import plan_prediction
+
             return plan_prediction(self.model_file, source, self.out_dir, self.settings)
-        planner = {"participant": plan_preprocessing, "group": plan_study, "table": plan_table}[self.work]
-        return planner(source, self.out_dir, self.settings)
+        if self.work == "table":
+            from nipype_adsig.study.planning.table import plan_table
+
+            return plan_table(source, self.out_dir, self.settings)
+        return (plan_study if self.work == "group" else plan_preprocessing)(source, self.out_dir, self.settings)

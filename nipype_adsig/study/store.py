@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from nipype_adsig.files import digest
 
-Shelf = Literal["digests", "features", "figures", "folds", "models", "tables", "unpacked"]
+Shelf = Literal["digests", "features", "figures", "folds", "models", "reports", "tables", "unpacked"]
 SHELVES: tuple[Shelf, ...] = get_args(Shelf)
 
 

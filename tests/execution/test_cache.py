@@ -10,7 +10,7 @@ import pytest
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.methods.bag_of_words import SiftBow
 from nipype_adsig.study import fingerprints
-from nipype_adsig.study.evaluation import jobs as evaluation_jobs
+from nipype_adsig.study.evaluation import fits as evaluation_fits
 from nipype_adsig.study.finished import finished_scans
 from nipype_adsig.workflows.jobs import scan_job
 
@@ -48,7 +48,7 @@ def test_new_dates_and_another_plugin_submit_nothing(finished, rerun, reference)
 
 def test_a_moved_output_folder_keeps_its_scans_features_and_folds(finished, rerun, reference, monkeypatch):
     finished.out = finished.out.rename(finished.out.with_name("moved"))
-    monkeypatch.setattr(evaluation_jobs, "evaluate", lambda *arguments: pytest.fail("a fold was fitted again"))
+    monkeypatch.setattr(evaluation_fits, "evaluate", lambda *arguments: pytest.fail("a fold was fitted again"))
     assert rerun()[:2] == ([], 0)
     assert finished.predictions() == reference.predictions()
 

@@ -11,7 +11,7 @@ import nibabel as nib
 import numpy as np
 
 from nipype_adsig.imaging.diffusion.findings import Findings
-from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap
+from nipype_adsig.imaging.diffusion.geometry.encoding import Fieldmap
 from nipype_adsig.imaging.diffusion.geometry.joining import Part, Run, align, resampled, settle_runs
 from nipype_adsig.imaging.diffusion.geometry.polarities import Echo
 from nipype_adsig.imaging.diffusion.geometry.susceptibility import Field, locate, undistorted

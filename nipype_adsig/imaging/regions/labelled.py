@@ -3,10 +3,11 @@
 import nibabel as nib
 import numpy as np
 
-from nipype_adsig.imaging.grids import values
+from nipype_adsig.imaging.grids import indices, values
 
 
 def labelled_voxels(regions: nib.Nifti1Image, atlas: nib.Nifti1Image | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the labelled voxels, a row each, and their labels; the atlas's are negative."""
     images = [values(regions), *([] if atlas is None else [-values(atlas)])]
-    return np.vstack([np.argwhere(each) for each in images]), np.concatenate([each[each != 0] for each in images])
+    found = [indices(each) for each in images]
+    return np.vstack(found), np.concatenate([each[tuple(own.T)] for each, own in zip(images, found, strict=True)])

@@ -1,18 +1,19 @@
 """From a T1-weighted scan to its brain mask, hippocampus and amygdala."""
 
-from functools import partial
+from functools import cache, partial
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from nipype_adsig.core.regions import AMYGDALA
+from nipype_adsig.core.regions import AMYGDALA, LABEL_TYPE
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.atlas import LEAST_CHANCE, carry_chances, filled_template, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.deform import deform
 from nipype_adsig.imaging.grids import (
     Grid,
+    bounds,
     from_ras,
     largest_component,
     resample,
@@ -22,6 +23,7 @@ from nipype_adsig.imaging.grids import (
     smooth,
     to_ras,
     values,
+    within,
 )
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, check_pose, check_regions
@@ -41,7 +43,7 @@ def preprocess_t1w(
 ) -> Anatomy:
     """Raises :class:`UnusableScanError` if no route passes the quality gate."""
     t1w = without_noisy_background(t1w)
-    lowest, highest = np.percentile(values(t1w), [1, 99])
+    lowest, highest = np.percentile(values(t1w), [1, 99]) if values(t1w).min() < 0 else (0, 0)
     if lowest < -0.2 * abs(highest):
         reason = "the intensities are far below zero, so tissues cannot be told apart"
         raise UnusableScanError("quality", reason, images={"T1w": t1w})
@@ -55,7 +57,8 @@ def _attempt(t1w: nib.Nifti1Image, unbias: bool, remove_shading: bool, trim: boo
     find_pose = partial(find_brain, wide=wide)
     affine, corrected = pose_and_correct(image, find_pose, remove_shading) if unbias else (find_pose(image), image)
     check_pose(corrected, affine)
-    regions = _segment(corrected, affine, trim)
+    regions, near = np.zeros(image.shape, LABEL_TYPE), Grid.of(image).box_around(temporal_grid(2.0).moved(affine), 12)
+    regions[near] = _segment(Grid.of(image).part(near).image(values(corrected)[near]), affine, trim)
     quality = check_regions(corrected, Grid.of(image).image(regions), affine, route)
     mask = mask_brain(corrected, affine) | (regions > 0)
     return Anatomy(from_ras(regions, t1w), affine, quality, from_ras(values(corrected), t1w), from_ras(mask, t1w))
@@ -81,7 +84,7 @@ def _segment(image: nib.Nifti1Image, affine: np.ndarray, trim: bool) -> np.ndarr
     for label in temporal_atlas():
         found = regions == label
         if found.any():
-            crop = ndimage.find_objects(found.astype(np.uint8))[0]
+            crop = bounds(found)
             pieces = ndimage.label(found[crop], np.ones((3, 3, 3)))[0]
             sizes = np.bincount(pieces[found[crop]])
             regions[crop][found[crop] & (sizes[pieces] < 0.1 * sizes.max())] = 0
@@ -113,17 +116,22 @@ def _greyness(intensities: np.ndarray, core: np.ndarray, csf: float, white: floa
     return np.interp(intensities, knots, [0, 1, 1, 0])
 
 
+@cache
+def _expected_brain() -> tuple[Grid, np.ndarray, np.ndarray]:
+    """A grid of 2 mm in the template's space, the brain on it, and the deep part of that."""
+    grid = Grid.box((-90, -124, -84), (90, 90, 100), 2.0)
+    expected = resample(load_brain_mask(), grid, order=0) > 0
+    return grid, expected, ndimage.binary_erosion(expected, iterations=5)
+
+
 def mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     """Tissue near the template's brain, cut loose from the scalp, with sulci and ventricles closed."""
-    grid = Grid.box((-90, -124, -84), (90, 90, 100), 2.0)
+    grid, expected, deep = _expected_brain()
     head = resample(smooth(shrink(image, 1.5), 0.7), grid.moved(affine))
-    expected = resample(load_brain_mask(), grid, order=0) > 0
-    outside = ndimage.distance_transform_edt(~expected, 2.0)
     white = np.percentile(head[expected], 80)
-    tissue = (head > 0.45 * white) & (head < 1.3 * white) & (outside <= 6)
+    tissue = (head > 0.45 * white) & (head < 1.3 * white) & within(expected, 3)
     core = largest_component(ndimage.binary_erosion(tissue, iterations=2) & expected)
-    brain = ndimage.binary_dilation(core, iterations=4, mask=tissue)
-    brain |= ndimage.binary_erosion(expected, iterations=5)
-    closed = ndimage.distance_transform_edt(ndimage.distance_transform_edt(~brain, 2.0) <= 8, 2.0) > 6.5
+    brain = ndimage.binary_dilation(core, iterations=4, mask=tissue) | deep
+    closed = ~within(~within(brain, 4), 3.25)
     filled = grid.moved(affine).image(ndimage.binary_fill_holes(closed | brain))
     return resample_mask(filled, Grid.of(image))

@@ -5,7 +5,7 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from nipype_adsig.imaging.grids import Grid, resample_mask, smooth, values
 from nipype_adsig.imaging.t1w.rays import template_rays, through_vault
@@ -28,7 +28,8 @@ def measure_noise(image: nib.Nifti1Image, affine: np.ndarray, levels: Levels) ->
 
 
 def _spread(found: np.ndarray) -> float:
-    return float(stats.median_abs_deviation(found, scale="normal"))
+    """The standard deviation, by the median absolute deviation."""
+    return float(1.4826 * np.median(abs(found - np.median(found))))
 
 
 def _noise_sd(image: nib.Nifti1Image, affine: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from nipype_adsig.learning.regression_metrics import HeldOutNumbers
 from nipype_adsig.learning.statistics import permutation_p
 from nipype_adsig.learning.voting import majority_vote
 from nipype_adsig.study.evaluation.comparisons import comparison_table
-from nipype_adsig.study.evaluation.jobs import Fits
+from nipype_adsig.study.evaluation.fits import Fits
 from nipype_adsig.study.evaluation.task_data import TaskRows
 from nipype_adsig.study.records import Cohort
 

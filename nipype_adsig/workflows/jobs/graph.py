@@ -8,9 +8,9 @@ from nipype.pipeline.engine import Node, Workflow
 
 from nipype_adsig.dataset.scans import Scan
 from nipype_adsig.study.comparing import visits_work
-from nipype_adsig.study.evaluation.jobs import Fits, fit_jobs
+from nipype_adsig.study.evaluation.jobs import fit_jobs
 from nipype_adsig.study.finished import described_scans, helping_scans
-from nipype_adsig.study.records import Plan, ScanStatus
+from nipype_adsig.study.records import Cohort, Plan, ScanStatus
 from nipype_adsig.workflows.jobs import interfaces as jobs
 from nipype_adsig.workflows.jobs.needs import comparison_needs, fit_needs, prediction_needs, scan_needs, summary_needs
 from nipype_adsig.workflows.jobs.nodes import JobNode, Needs
@@ -88,13 +88,13 @@ def scans_graph(plan: Plan, plan_file: Path, done: Mapping[str, ScanStatus]) -> 
     return _workflow(last, _scans_then(last, plan, plan_file, done))
 
 
-def study_graph(plan: Plan, plan_file: Path, done: Mapping[str, ScanStatus], fits: Fits | None) -> Workflow:
-    """``fits`` is known only once every scan is done, since they decide who is in the study."""
+def study_graph(plan: Plan, plan_file: Path, done: Mapping[str, ScanStatus], known: Cohort | None) -> Workflow:
+    """The cohort is ``known`` only once every scan is done, since they decide who is in the study."""
+    from nipype_adsig.study.evaluation.fits import Fits
+
     cohort, report, nodes = cohort_node(summary_needs(plan)), report_node(jobs.PublishStudy(), summary_needs(plan)), []
-    for number, job in enumerate(fit_jobs(plan)):
-        if not (fits and fits.is_done(job)):
-            needs = fit_needs(fits.cohort if fits else plan, job)
-            name = f"{'model' if job.kind == 'model' else 'evaluate'}_{number:05d}"
-            nodes.append(JobNode(jobs.Fit(work=job.model_dump_json()), name, f"{job.experiment} on {job.task}", needs))
+    for number, job in enumerate(Fits(known).missing() if known else fit_jobs(plan)):
+        name, needs = f"{'model' if job.kind == 'model' else 'evaluate'}_{number:05d}", fit_needs(known or plan, job)
+        nodes.append(JobNode(jobs.Fit(work=job.model_dump_json()), name, f"{job.experiment} on {job.task}", needs))
     scans = _scans_then(cohort, plan, plan_file, done)
     return _workflow(report, scans + hand_on(cohort, [*nodes, report]) + gather(nodes, report))

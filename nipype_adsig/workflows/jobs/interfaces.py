@@ -13,11 +13,9 @@ from nipype.interfaces.io import add_traits
 from nipype_adsig.allocation import one_thread
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.report.overview import cohort_or_overview, refuse_early, sole_writer, write_overview
-from nipype_adsig.report.predictions import publish_predictions
-from nipype_adsig.report.publishing import publish_study
 from nipype_adsig.study.cohort import require_finished
 from nipype_adsig.study.comparing import VisitsWork
-from nipype_adsig.study.evaluation.jobs import FitJob, Fits, fit_jobs
+from nipype_adsig.study.evaluation.jobs import FitJob, fit_jobs
 from nipype_adsig.study.provenance import refuse_replacing
 from nipype_adsig.study.records import Cohort, Plan, ScanStatus
 from nipype_adsig.study.request import Request
@@ -140,6 +138,8 @@ class Fit(Job):
     """Leave held-out predictions or models in the store."""
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.study.evaluation.fits import Fits
+
         fits = Fits(Cohort.read(self.inputs.in_file))
         if self.inputs.work:
             fits.run(FitJob.model_validate_json(self.inputs.work))
@@ -153,6 +153,8 @@ class PublishStudy(Job):
     """Write the study's folder and report from the store."""
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.report.publishing import publish_study
+
         cohort = Cohort.read(self.inputs.in_file)
         with sole_writer(cohort):
             refuse_replacing(cohort)  # Another study may have finished there meanwhile.
@@ -163,6 +165,8 @@ class PredictPeople(Job):
     """Apply the plan's model to scans that were processed for it."""
 
     def _compute(self, folder: Path) -> dict[str, Any]:
+        from nipype_adsig.report.predictions import publish_predictions
+
         plan, statuses = self._plan_and_statuses()
         assert plan.model_file
         with sole_writer(plan):

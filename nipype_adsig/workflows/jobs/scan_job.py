@@ -13,12 +13,10 @@ from nipype_adsig.descriptors.profile import content_digest, scan_profile
 from nipype_adsig.errors import InputError, JobError, UnusableScanError, is_disk_full, last_line
 from nipype_adsig.files import StrPath, digest, read_json, write_text
 from nipype_adsig.imaging.diffusion.findings import merge_findings
-from nipype_adsig.imaging.diffusion.views import Views
+from nipype_adsig.imaging.numerics import quick_numerics
 from nipype_adsig.imaging.overruling import REGIONS, overruling
 from nipype_adsig.locks import locked
 from nipype_adsig.ownership import ForeignFileError, Ledger, make_scratch, remove_partial_files, remove_scratch
-from nipype_adsig.report.outlines import draw_excluded, draw_outlines
-from nipype_adsig.report.slices import draw_excluded_slices, draw_slices
 from nipype_adsig.study.comparing import visits_work
 from nipype_adsig.study.copies import stored_sample
 from nipype_adsig.study.features import StoredFeatures
@@ -73,6 +71,10 @@ def _pictures(context: Context, scan: Scan, folder: Path) -> list[Path]:
 
 
 def _preprocess(context: Context, status: ScanStatus, t1w: ScanStatus | None, folder: Path) -> None:
+    from nipype_adsig.imaging.diffusion.views import Views
+    from nipype_adsig.report.outlines import draw_outlines
+    from nipype_adsig.report.slices import draw_slices
+
     scan, start = status.scan, time.monotonic()
     helping = {role: str(context.out_dir / path) for role, path in t1w.outputs.items()} if t1w else {}
     for path in scan.files.values():
@@ -115,6 +117,10 @@ def _stopped(context: Context, status: ScanStatus, error: Exception) -> ScanStat
 
 def _keep_evidence(context: Context, status: ScanStatus, error: UnusableScanError, folder: Path) -> None:
     """An excluded scan keeps its measures and a picture, so that the user can judge the exclusion."""
+    from nipype_adsig.imaging.diffusion.views import Views
+    from nipype_adsig.report.outlines import draw_excluded
+    from nipype_adsig.report.slices import draw_excluded_slices
+
     status.quality = status.quality | error.quality
     source, (figure, slices, outlines) = status.scan.source, _pictures(context, status.scan, folder)
     if draw_excluded(source, error.images, figure):
@@ -157,7 +163,7 @@ def run_scan(
     if any(run.state == "failed" for run in t1w_runs):
         return ScanStatus(scan=scan, state="failed", reason="the session's T1 scan failed")
     t1w, file = best_t1w(t1w_runs), context.derivatives.scan_file(scan, "status")
-    with locked(file):
+    with locked(file), quick_numerics(context.settings.quick_numerics):
         _crash_file(context, scan).unlink(missing_ok=True)
         remove_partial_files(file.parent, file.name)
         status = current_status(context, scan, lambda: scan_fingerprint(context, scan, t1w)) or _redo(

@@ -18,6 +18,9 @@ READOUT_LIMITS = (0.002, 0.3)
 SAME_AXIS = math.cos(math.radians(25))
 TOWARDS = {"LR": (1, 0, 0), "RL": (-1, 0, 0), "PA": (0, 1, 0), "AP": (0, -1, 0), "IS": (0, 0, 1), "SI": (0, 0, -1)}
 _FAT_SHIFT_HZ_PER_TESLA = 3.4 * 42.576
+Fieldmap = Mapping[str, Any]
+_HZ_PER_UNIT = {"hz": 1.0, "rad/s": 1 / math.tau, "t": 42.576e6, "tesla": 42.576e6}
+_LONGEST_ECHO_GAP = 0.05
 
 
 class Encoding(NamedTuple):
@@ -106,3 +109,17 @@ def crossed(first: Encoding, second: Encoding) -> bool:
     """Whether they say that the two are distorted along different axes."""
     found = cosine(first, second)
     return found is not None and abs(found) < SAME_AXIS
+
+
+def hz_per_unit(fieldmap: Fieldmap) -> float | None:
+    metadata = fieldmap.get("metadata", {})
+    if fieldmap["kind"] == "fieldmap":
+        return _HZ_PER_UNIT.get(str(metadata.get("Units")).casefold())
+    first, second = (positive_number(metadata, f"EchoTime{echo}") for echo in (1, 2))
+    gap = second - first if first and second else positive_number(metadata, "EchoTimeDifference")
+    return 1 / (math.tau * gap) if gap and abs(gap) < _LONGEST_ECHO_GAP else None
+
+
+def has_scale(fieldmap: Fieldmap) -> bool:
+    """Whether the files and sidecars of a measured field map suffice to give hertz."""
+    return hz_per_unit(fieldmap) is not None and (fieldmap["kind"] != "phases" or "phase2_file" in fieldmap)

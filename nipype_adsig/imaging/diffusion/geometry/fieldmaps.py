@@ -1,7 +1,6 @@
 """Reading field maps: the b0 image of an echo-planar one, and the field in hertz of one that measures it."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,12 @@ from skimage.restoration import unwrap_phase
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import register_points
-from nipype_adsig.imaging.diffusion.geometry.encoding import positive_number
+from nipype_adsig.imaging.diffusion.geometry.encoding import Fieldmap, has_scale, hz_per_unit
 from nipype_adsig.imaging.diffusion.geometry.unwarping import points_around
 from nipype_adsig.imaging.diffusion.gradients import read_gradients
 from nipype_adsig.imaging.grids import Grid, largest_component, resample, sample, smooth, values
 from nipype_adsig.imaging.images import load_image, read_header
 
-Fieldmap = Mapping[str, Any]
-_HZ_PER_UNIT = {"hz": 1.0, "rad/s": 1 / math.tau, "t": 42.576e6, "tesla": 42.576e6}
-_LONGEST_ECHO_GAP = 0.05
 _TWELVE_BITS = 4096
 _MOST_B0_VOLUMES = 5
 _SMOOTHING_MM = 1.5
@@ -61,20 +57,6 @@ def read_b0(fieldmap: Fieldmap) -> nib.Nifti1Image:
     return grid.image(total / len(chosen))
 
 
-def _hz_per_unit(fieldmap: Fieldmap) -> float | None:
-    metadata = fieldmap.get("metadata", {})
-    if fieldmap["kind"] == "fieldmap":
-        return _HZ_PER_UNIT.get(str(metadata.get("Units")).casefold())
-    first, second = (positive_number(metadata, f"EchoTime{echo}") for echo in (1, 2))
-    gap = second - first if first and second else positive_number(metadata, "EchoTimeDifference")
-    return 1 / (math.tau * gap) if gap and abs(gap) < _LONGEST_ECHO_GAP else None
-
-
-def has_scale(fieldmap: Fieldmap) -> bool:
-    """Whether the files and sidecars of a measured field map suffice to give hertz."""
-    return _hz_per_unit(fieldmap) is not None and (fieldmap["kind"] != "phases" or "phase2_file" in fieldmap)
-
-
 def _radians(stored: np.ndarray, units: Any) -> np.ndarray:
     """Scanners store phase in many ranges. Where it wraps, as it does in any noise, the jump shows the full turn."""
     low, high = float(stored.min()), float(stored.max())
@@ -111,7 +93,7 @@ def _filled(field: nib.Nifti1Image, trusted: np.ndarray) -> nib.Nifti1Image:
 
 def read_field(fieldmap: Fieldmap) -> tuple[nib.Nifti1Image, nib.Nifti1Image | None]:
     """The field in hertz of a ``phasediff``, ``phases`` or ``fieldmap`` field map, and its magnitude image if any."""
-    scale, direct = _hz_per_unit(fieldmap), fieldmap["kind"] == "fieldmap"
+    scale, direct = hz_per_unit(fieldmap), fieldmap["kind"] == "fieldmap"
     if scale is None:
         raise _refusal(fieldmap, f"lacks {'Units (Hz, rad/s or T)' if direct else 'two echo times in seconds'}")
     if not has_scale(fieldmap):

@@ -12,8 +12,7 @@ from scipy import ndimage
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.affine import register_points
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
-from nipype_adsig.imaging.diffusion.geometry.encoding import NOT_CORRECTED, Encoding, crossed, opposite
-from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap
+from nipype_adsig.imaging.diffusion.geometry.encoding import NOT_CORRECTED, Encoding, Fieldmap, crossed, opposite
 from nipype_adsig.imaging.diffusion.geometry.polarities import Echo
 from nipype_adsig.imaging.diffusion.geometry.susceptibility import (
     Field,

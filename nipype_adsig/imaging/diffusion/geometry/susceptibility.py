@@ -14,12 +14,13 @@ from nipype_adsig.imaging.diffusion.geometry.encoding import (
     FIELD_MAP,
     OPPOSITE_POLARITY,
     Encoding,
+    Fieldmap,
     cosine,
     crossed,
     opposite,
     read_encoding,
 )
-from nipype_adsig.imaging.diffusion.geometry.fieldmaps import Fieldmap, fieldmap_name, read_b0, read_field
+from nipype_adsig.imaging.diffusion.geometry.fieldmaps import fieldmap_name, read_b0, read_field
 from nipype_adsig.imaging.diffusion.geometry.polarities import COARSE, FINE, Echo, Match, match_polarities
 from nipype_adsig.imaging.diffusion.geometry.unwarping import Distortion, covered, points_around, unwarp
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values

@@ -1,0 +1,24 @@
+"""Whether to use quicker arithmetic, whose results differ from scipy's and DIPY's in the last digits.
+
+Registration turns such digits into a few voxels at a region's edge, so a model's new scans get what its own had.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# Not an argument: it holds for all of one scan's job, down to each resampling.
+_quick = ContextVar("quick", default=True)
+
+
+@contextmanager
+def quick_numerics(wanted: bool) -> Iterator[None]:
+    token = _quick.set(wanted)
+    try:
+        yield
+    finally:
+        _quick.reset(token)
+
+
+def is_quick() -> bool:
+    return _quick.get()

@@ -1,0 +1,38 @@
+"""Whether a study's folder and report are already as they would be written again."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import nipype_adsig
+from nipype_adsig.files import read_json, write_json
+from nipype_adsig.report.overview import all_statuses
+from nipype_adsig.study.records import Cohort
+
+
+def _code() -> list[tuple[int, int]]:
+    """An install from git changes the code and not the version."""
+    files = sorted(Path(nipype_adsig.__file__).parent.rglob("*.*"))
+    return [(stat.st_size, stat.st_mtime_ns) for stat in (file.stat() for file in files if file.suffix != ".pyc")]
+
+
+def _note(cohort: Cohort) -> Path:
+    """Named by all that the results depend on. Other runs' scans are in the tables too."""
+    others = [(status.fingerprint, status.state) for status in all_statuses(cohort, cohort.statuses)]
+    methods = [cohort.method(experiment.method).version for experiment in cohort.experiments]
+    study = cohort.model_dump_json(exclude={"settings": {"nprocs", "mem_gb"}})
+    return cohort.store.path("reports", _code(), study, others, methods, suffix=".json")
+
+
+def _written(cohort: Cohort) -> list[dict[str, str]]:
+    return [ledger.digests() for ledger in (cohort.derivatives.study_ledger(), cohort.derivatives.top_ledger())]
+
+
+def note_published(cohort: Cohort) -> None:
+    write_json(_note(cohort), _written(cohort))
+
+
+def is_published(cohort: Cohort) -> bool:
+    """Not if a file has been changed or removed since."""
+    with suppress(OSError, ValueError):
+        return bool(read_json(_note(cohort)) == _written(cohort))
+    return False

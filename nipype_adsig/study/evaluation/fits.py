@@ -1,0 +1,83 @@
+"""Running a study's fits, and finding their results in the store."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nipype_adsig.files import read_json, write_json
+from nipype_adsig.learning.evaluation import evaluate
+from nipype_adsig.learning.splits import Split, repeat_seed, shuffle_labels
+from nipype_adsig.locks import locked
+from nipype_adsig.study.evaluation.jobs import FitJob, fit_jobs
+from nipype_adsig.study.evaluation.task_data import TaskData
+from nipype_adsig.study.models import model_file, store_model
+from nipype_adsig.study.records import Cohort
+
+
+def _round(data: TaskData, job: FitJob, number: int) -> tuple[np.ndarray, dict[int, Split]]:
+    """The round's labels, and its splits by fold number."""
+    y = data.y.copy()
+    if job.kind == "external":
+        return y, {0: (data.training, data.external)}
+    if job.kind == "shuffled":
+        seed = repeat_seed(data.cohort.settings.seed + 1, number)
+        y[data.training] = shuffle_labels(y[data.training], data.people[data.training], seed)
+    splits = data.outer_splits(y, 0 if job.kind == "shuffled" else number)
+    return y, {fold: split for fold, split in enumerate(splits) if job.fold in (None, fold)}
+
+
+def _store_round(data: TaskData, job: FitJob, number: int, file: Path) -> None:
+    y, splits = _round(data, job, number)
+    table = evaluate(data.estimator(), data.X, y, data.people, data.classes, list(splits.values()))
+    table["fold"] = np.array(list(splits))[table["fold"]]
+    table["session_id"] = [data.members[row].session_id for row in table["row"]]
+    table = table.assign(experiment=job.experiment, task=job.task, validation=job.kind, repeat=number)
+    write_json(file, {"data": table.to_dict("list")})
+
+
+class Fits:
+    """Where a cohort's jobs leave their results in the store, and running them."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self._latest: TaskData | None = None  # Jobs come in order, and each one's features are large.
+
+    def _data(self, job: FitJob) -> TaskData:
+        data = self._latest
+        if not data or (data.experiment.name, data.task) != (job.experiment, job.task):
+            data = self._latest = TaskData(self.cohort, job.task, self.cohort.experiment(job.experiment))
+        return data
+
+    def files(self, job: FitJob) -> list[Path]:
+        """A model, or each round's held-out predictions; none if the cohort no longer allows the job."""
+        if job.task not in self.cohort.tasks:
+            return []
+        data = self._data(job)
+        if job.kind == "model":
+            return [model_file(data)]
+        if job.kind == "external" and not len(data.external):
+            return []
+        sources = (data.fingerprint, data.splitting, job.kind, job.fold)
+        return [self.cohort.store.path("folds", sources, number, suffix=".json") for number in job.rounds]
+
+    def missing(self) -> list[FitJob]:
+        return [job for job in fit_jobs(self.cohort) if not all(file.exists() for file in self.files(job))]
+
+    def run(self, job: FitJob) -> None:
+        for number, file in zip(job.rounds, self.files(job), strict=False):
+            with locked(file):
+                if file.exists():
+                    continue
+                if job.kind == "model":
+                    store_model(self._data(job), file)
+                else:
+                    _store_round(self._data(job), job, number, file)
+
+    def predictions(self) -> Iterator[pd.DataFrame]:
+        files = (file for job in fit_jobs(self.cohort) if job.kind != "model" for file in self.files(job))
+        return (pd.DataFrame(**read_json(file)) for file in files)
+
+    def models(self) -> list[Path]:
+        return [file for job in fit_jobs(self.cohort) if job.kind == "model" for file in self.files(job)]
