@@ -5,6 +5,8 @@ Import this first, since the libraries read their thread counts when they load.
 
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,6 +20,7 @@ os.environ["NIPYPE_NO_ET"] = "1"
 
 DATA = Path(os.environ["ADSIG_TEST_DATA"]).resolve()
 HIPPOCAMPUS, AMYGDALA = (17, 53), (18, 54)
+ADSIG = (sys.executable, "-m", "nipype_adsig")
 _scratch = tempfile.TemporaryDirectory(prefix="adsig-benchmark-")
 SCRATCH = Path(_scratch.name)
 _missed: list[str] = []
@@ -27,6 +30,13 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     """The result, and the CPU seconds that it took."""
     start = time.process_time()
     return function(*arguments, **options), time.process_time() - start
+
+
+def command_seconds(*command: object) -> float:
+    """The CPU seconds of a program and all that it starts."""
+    before = sum(os.times()[2:4])
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return sum(os.times()[2:4]) - before
 
 
 def run_workflow(workflow: Any, **inputs: Any) -> SimpleNamespace:

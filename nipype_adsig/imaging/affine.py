@@ -15,11 +15,13 @@ from nibabel.affines import apply_affine
 from scipy import linalg, optimize
 
 from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.imaging.numerics import is_quick
 
 Model = Literal["rigid", "affine"]
 # The cost of the values found at the points, and its derivative by each.
 Mismatch = Callable[[np.ndarray], tuple[float, np.ndarray]]
 FEWEST_POINTS = 100
+_CUBE = np.stack(np.indices((2, 2, 2)), axis=-1)
 
 
 def register_points(
@@ -47,9 +49,11 @@ def register_points(
     mismatch = _lost_information(basis[inside], data.max()) if mutual else _unexplained(basis[inside])
     directions = _directions(model, radius=float(np.sqrt(np.mean(offsets[:, :3] ** 2))))
 
+    columns = np.ascontiguousarray(offsets.T, np.float32) if is_quick() else offsets.T
+
     def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         change = np.tensordot(parameters, directions, 1)
-        found, slopes = _interpolate(data, (to_index + to_index[:, :3] @ change) @ offsets.T)
+        found, slopes = _interpolate(data, (to_index + to_index[:, :3] @ change).astype(columns.dtype) @ columns)
         lost, pull = mismatch(found)
         gradient = to_index[:, :3].T @ ((slopes * pull) @ offsets)
         strain = (change[:, :3] + change[:, :3].T) / 2
@@ -117,13 +121,14 @@ def _directions(model: Model, radius: float) -> np.ndarray:
 
 def _interpolate(data: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Trilinear values and their exact slopes, which scipy does not give, from one look-up."""
-    last = np.array(data.shape)[:, None] - 1
-    clipped = np.clip(index, 0, last)
-    corner = np.minimum(clipped.astype(np.intp), np.maximum(last - 1, 0))
-    x, y, z = (clipped - corner).astype(np.float32)
+    last = np.array(data.shape, index.dtype)[:, None] - 1
+    clipped = np.minimum(np.maximum(index, 0), last)
+    corner = np.minimum(np.floor(clipped), np.maximum(last - 1, 0))
+    x, y, z = (clipped - corner).astype(np.float32, copy=False)
     strides = np.array([data.shape[1] * data.shape[2], data.shape[2], 1])
-    first = corner[0] * strides[0] + corner[1] * strides[1] + corner[2]
-    cube = data.ravel().take(np.tensordot(strides, np.indices((2, 2, 2)), 1)[..., None] + first, mode="clip")
+    i, j, k = corner.astype(np.intp)
+    first = i * strides[0] + j * strides[1] + k
+    cube = data.ravel().take((_CUBE @ strides)[..., None] + first, mode="clip")
     along_x = cube[1] - cube[0]
     face = cube[0] + x * along_x
     along_y = face[1] - face[0]

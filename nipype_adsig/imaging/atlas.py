@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from nipype_adsig.core.regions import LABEL_TYPE
-from nipype_adsig.imaging.grids import Grid, resample, resample_mask, sample, smooth, values
+from nipype_adsig.imaging.grids import Grid, resample, resample_mask, sample, smooth, values, within
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.templates import load_atlas, load_brain_mask, load_template, packaged_file
 
@@ -60,7 +60,9 @@ def carry_chances(
     A voxel goes through the inverse of ``affine``, then ``warp``, to ``probabilities``.
     """
     box = temporal_grid(2.0)
-    near = resample_mask(box.moved(affine).image(np.ones(box.shape, np.float32)), grid, order=0)
+    regions = box.image(sum(resample(probability, box) for probability in probabilities.values()))
+    reached = within((sample(regions, warp(box.points())) > 0.01).reshape(box.shape), 2)
+    near = resample_mask(box.moved(affine).image(reached), grid, order=0)
     points = warp(apply_affine(np.linalg.inv(affine), grid.points(near)))
     chances = np.array([sample(probability, points) for probability in probabilities.values()])
     likeliest, chance = np.zeros(grid.shape, LABEL_TYPE), np.zeros(grid.shape, np.float32)

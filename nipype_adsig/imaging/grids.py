@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from nipype_adsig.imaging.numerics import is_quick
-from nipype_adsig.imaging.trilinear import trilinear
+from nipype_adsig.imaging.quick import gaussian, spline_in_passes, trilinear
 
 
 class Grid(NamedTuple):
@@ -78,15 +78,19 @@ def indices(mask: np.ndarray) -> np.ndarray:
     return np.argwhere(mask[box]) + np.array([side.start for side in box])
 
 
-def within(mask: np.ndarray, voxels: float) -> np.ndarray:
-    """What lies up to so many voxels, at most 10, from the mask. Squared distances add up axis by axis."""
-    squared = np.where(mask, np.uint8(0), np.uint8(127))
-    for axis in range(mask.ndim):
+def within(mask: np.ndarray, reach: float, spacing: np.ndarray | None = None) -> np.ndarray:
+    """What lies up to ``reach`` from the mask: in mm, or with no ``spacing`` in voxels, at most 10.
+
+    Squared distances add up axis by axis, and a short reach needs few steps where a distance transform goes everywhere.
+    """
+    squared = np.where(mask, np.uint8(0), np.uint8(127)) if spacing is None else np.where(mask, 0.0, np.inf)
+    for axis, size in enumerate([1, 1, 1] if spacing is None else spacing):
         before, after = np.moveaxis(squared.copy(), axis, 0), np.moveaxis(squared, axis, 0)
-        for step in range(1, int(voxels) + 1):
-            np.minimum(after[step:], before[:-step] + step**2, out=after[step:])
-            np.minimum(after[:-step], before[step:] + step**2, out=after[:-step])
-    return squared <= voxels**2
+        for step in range(1, int(reach / size) + 1):
+            further = before + (step * size) ** 2
+            np.minimum(after[step:], further[:-step], out=after[step:])
+            np.minimum(after[:-step], further[step:], out=after[:-step])
+    return squared <= reach**2
 
 
 def voxel_mm3(image: nib.Nifti1Image) -> float:
@@ -117,6 +121,9 @@ def resample(image: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "gr
     matrix = np.linalg.solve(image.affine, grid.affine)
     if order == 1 and is_quick():
         return trilinear(values(image), matrix, grid.shape, mode)
+    slight = grid.shape == image.shape and np.abs(matrix[:3, :3] - np.eye(3)).max() < 0.1
+    if (order, mode) == (2, "nearest") and slight and is_quick():
+        return spline_in_passes(values(image), matrix)
     return ndimage.affine_transform(
         values(image), matrix, output_shape=grid.shape, output=np.float32, order=order, mode=mode
     )
@@ -133,6 +140,8 @@ def resample_mask(mask: nib.Nifti1Image, grid: Grid, order: int = 1) -> np.ndarr
 
 def smooth(image: nib.Nifti1Image, sigma_mm: float) -> nib.Nifti1Image:
     sigma = sigma_mm / voxel_sizes(image.affine)
+    if is_quick():
+        return nib.Nifti1Image(gaussian(values(image), sigma), image.affine)
     blurred = ndimage.gaussian_filter(values(image), sigma, output=np.float32, mode="nearest", truncate=3)
     return nib.Nifti1Image(blurred, image.affine)
 

@@ -70,6 +70,12 @@ def load_image(path: StrPath, ndim: int = 3) -> nib.Nifti1Image:
 
 def load_labels(path: StrPath) -> nib.Nifti1Image:
     """Read a label image; rounding undoes the error of a scaled data type."""
+    path = Path(path)
+    with _opened(path) as stored:
+        scaled = (getattr(stored.dataobj, "slope", None), getattr(stored.dataobj, "inter", None)) != (1, 0)
+        if np.can_cast(stored.get_data_dtype(), LABEL_TYPE) and not scaled and path.suffix != ".mgz":
+            shape, affine = _checked_shape(stored, path, 3), _checked_affine(stored, path)
+            return nib.Nifti1Image(_read_values(stored, path, shape, LABEL_TYPE), affine)
     image = load_image(path)
     labels = np.asarray(image.dataobj)
     np.rint(labels, out=labels)
@@ -128,9 +134,9 @@ def _checked_affine(stored: nib.Nifti1Image, path: Path) -> np.ndarray:
     return forms[0]
 
 
-def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) -> np.ndarray:
+def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
-    data = np.empty(shape, np.float32, order="F")
+    data = np.empty(shape, dtype, order="F")
     with (
         unpacking(path) as stream,
         np.errstate(invalid="ignore", over="ignore"),
@@ -138,7 +144,8 @@ def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...]) ->
         proxy = cast(ArrayProxy, type(stored).from_stream(stream).dataobj).reshape(shape)
         for volume in np.ndindex(shape[3:]):
             data[..., *volume] = proxy[..., *volume]
-            np.copyto(data[..., *volume], 0, where=~np.isfinite(data[..., *volume]))
+            if not np.isfinite(data[..., *volume]).all():
+                np.nan_to_num(data[..., *volume], copy=False, nan=0.0, posinf=0.0, neginf=0.0)
         # gzip compares its checksum only at the end of the stream.
         stream.read(1)
     return data

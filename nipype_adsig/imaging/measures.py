@@ -7,7 +7,7 @@ import numpy as np
 
 from nipype_adsig.core.maps import further_maps
 from nipype_adsig.core.regions import MEDIAL, RegionSet
-from nipype_adsig.imaging.grids import Grid, resample, voxel_mm3
+from nipype_adsig.imaging.grids import Grid, resample, values, voxel_mm3
 from nipype_adsig.imaging.regions.labelled import labelled_voxels
 
 DIFFUSION_MAPS = ("FA", "MD", "RD", "AxD")
@@ -54,7 +54,8 @@ def scaled_head_mm3(affine: np.ndarray) -> float:
 
 
 def _on_grid(image: nib.Nifti1Image, regions: nib.Nifti1Image) -> np.ndarray:
-    return resample(image, Grid.of(regions), order=0)
+    alike = image.shape == regions.shape and np.array_equal(image.affine, regions.affine)
+    return values(image) if alike else resample(image, Grid.of(regions), order=0)
 
 
 def _tissue(maps: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

@@ -4,7 +4,7 @@ No brain extraction comes first. Only points in and just around the template's b
 so neck, face and scalp do not count, and every position is tried, so no centre of mass is needed.
 """
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -17,10 +17,14 @@ from scipy.spatial.transform import Rotation
 from nipype_adsig.imaging.affine import correlation, register_points
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, smooth, values
+from nipype_adsig.imaging.numerics import is_quick
 
 BRAIN_CENTRE = np.array([0.0, -20.0, 8.0])
 SEARCH_MM, SEARCH_VOXELS = 8.0, 40
-# Pitch, roll and yaw in degrees.
+_HALF = SEARCH_VOXELS // 2
+SEARCH_GRID = Grid.box(BRAIN_CENTRE - _HALF * SEARCH_MM, BRAIN_CENTRE + (_HALF - 1) * SEARCH_MM, SEARCH_MM)
+Angles = tuple[int, int, int]  # Pitch, roll and yaw in degrees.
+UPRIGHT = (0, 0, 0)
 USUAL_TURNS = tuple(product(range(-45, 46, 15), (-20, 0, 20), (-20, 0, 20)))
 WIDE_TURNS = tuple(product(range(-80, 81, 20), range(-40, 41, 20), range(-40, 41, 20)))
 # Brain tissue in a texture. Standing in for what lies outside the image, it favours no pose.
@@ -28,7 +32,7 @@ NEUTRAL = 0.75
 
 
 class _Search(NamedTuple):
-    turns: tuple[tuple[int, int, int], ...]
+    turns: tuple[Angles, ...]
     scale: float
     by_detail: bool
     keep: int
@@ -112,33 +116,45 @@ def _detail_score(found: nib.Nifti1Image, pose: np.ndarray) -> float:
     return fit * np.sqrt(seen.mean())
 
 
+def _turn(angles: Angles, scale: float = 1.0, centre: np.ndarray = BRAIN_CENTRE) -> np.ndarray:
+    """About the brain's centre, which it takes to ``centre``."""
+    turn = scale * Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    return from_matvec(turn, centre - turn @ BRAIN_CENTRE)
+
+
+@lru_cache(len(USUAL_TURNS))
+def _turned_template(angles: Angles, by_detail: bool) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
+    """The spectra of its pattern and of where that counts, the number of such voxels, and the turn's matrix."""
+    template, region = _template(3.0)
+    grid = SEARCH_GRID.moved(np.linalg.inv(turn := _turn(angles)))
+    inside = resample(region, grid, order=0) > 0
+    pattern = resample(_template_detail() if by_detail else template, grid)
+    pattern = (pattern - pattern[inside].mean()) * inside
+    pattern_spectrum, region_spectrum = (fft.rfftn(x.astype(np.float32)).conj() for x in (pattern, inside))
+    return pattern_spectrum, region_spectrum, int(inside.sum()), turn
+
+
 def _best_poses(texture: nib.Nifti1Image, search: _Search) -> list[np.ndarray]:
     """For each turn the best of all positions, by correlation through the FFT; then the best of those."""
     weights = values(texture) ** 2
     middle = ndimage.center_of_mass(weights) if weights.any() else np.array(texture.shape) / 2
     centre = apply_affine(texture.affine, middle)
-    half = SEARCH_VOXELS // 2
-    grid = Grid.box(BRAIN_CENTRE - half * SEARCH_MM, BRAIN_CENTRE + (half - 1) * SEARCH_MM, SEARCH_MM)
-    template, region = _template(3.0)
-    if search.by_detail:
-        image, template = _coarse_detail(texture), _template_detail()
-    else:
-        image = Grid.of(texture).image(values(texture) - NEUTRAL)
-    inside = resample(region, grid, order=0) > 0
-    pattern = resample(template, grid)
-    pattern = (pattern - pattern[inside].mean()) * inside
-    pattern_spectrum, region_spectrum = (fft.rfftn(x.astype(np.float32)).conj() for x in (pattern, inside))
-    count = int(inside.sum())
+    image = _coarse_detail(texture) if search.by_detail else Grid.of(texture).image(values(texture) - NEUTRAL)
+
+    @lru_cache(1)
+    def turned_scan(angles: Angles) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        pose = _turn(angles, search.scale, centre)
+        turned = resample(image, SEARCH_GRID.moved(pose), mode="constant")
+        return fft.rfftn(turned), fft.rfftn(turned**2), pose
+
     found = []
     for angles in search.turns:
-        turn = search.scale * Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
-        pose = from_matvec(turn, centre - turn @ BRAIN_CENTRE)
-        turned = resample(image, grid.moved(pose), mode="constant")
-        spectrum = fft.rfftn(turned)
-        total = fft.irfftn(spectrum * region_spectrum)
-        spread = fft.irfftn(fft.rfftn(turned**2) * region_spectrum) - total**2 / count
-        score = fft.irfftn(spectrum * pattern_spectrum) / np.sqrt(np.maximum(spread, 0.02 * count))
+        # Either may be turned, but the template's turns serve every size and every scan.
+        spectrum, squares, pose = turned_scan(UPRIGHT if is_quick() else angles)
+        pattern, region, count, turn = _turned_template(angles if is_quick() else UPRIGHT, search.by_detail)
+        spread = fft.irfftn(squares * region) - fft.irfftn(spectrum * region) ** 2 / count
+        score = fft.irfftn(spectrum * pattern) / np.sqrt(np.maximum(spread, 0.02 * count))
         peak = np.array(np.unravel_index(score.argmax(), score.shape))
-        shift = ((peak + half) % SEARCH_VOXELS - half) * SEARCH_MM
-        found.append((score.max(), pose @ from_matvec(np.eye(3), shift)))
+        shift = ((peak + _HALF) % SEARCH_VOXELS - _HALF) * SEARCH_MM
+        found.append((score.max(), pose @ from_matvec(np.eye(3), shift) @ turn))
     return [pose for _, pose in sorted(found, key=lambda pair: -pair[0])[: search.keep]]

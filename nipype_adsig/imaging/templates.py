@@ -53,7 +53,7 @@ def load_atlas() -> dict[int, nib.Nifti1Image]:
     crop = tuple(map(slice, corner, corner + next(iter(volumes.values())).shape))
     probabilities = {}
     for label, volume in ATLAS_VOLUMES.items():
-        probability = np.zeros(template.shape, np.float32)
+        probability = np.zeros(template.shape, np.float32, order="F")
         probability[crop] = volumes[volume] / 100
         probabilities[label] = nib.Nifti1Image(probability, template.affine)
     return probabilities
@@ -64,6 +64,17 @@ def load_brain_mask() -> nib.Nifti1Image:
     """The template's brain with its ventricles and cisterns, parts of which are stored as zero."""
     template = load_template()
     padded = np.pad(np.asarray(template.dataobj) > 0, 3)
-    closed = ndimage.minimum_filter(ndimage.maximum_filter(padded, 5), 5)
+    closed = ~_grown(~_grown(padded))
     outside = ndimage.label(~closed)[0] == 1
     return nib.Nifti1Image((~outside)[3:-3, 3:-3, 3:-3].astype(np.uint8), template.affine)
+
+
+def _grown(mask: np.ndarray) -> np.ndarray:
+    """By two voxels each way, as a maximum filter would at ten times the cost."""
+    for axis in (0, 1, 2) * 2:
+        lines = np.moveaxis(mask, axis, 0)
+        grown = lines.copy(order="K")
+        grown[1:] |= lines[:-1]
+        grown[:-1] |= lines[1:]
+        mask = np.moveaxis(grown, 0, axis)
+    return mask

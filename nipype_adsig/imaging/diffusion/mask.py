@@ -8,7 +8,8 @@ from skimage.filters import threshold_otsu
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.diffusion.gradients import Gradients
-from nipype_adsig.imaging.grids import Grid, largest_component, resample, shrink, smooth, values, voxel_mm3
+from nipype_adsig.imaging.grids import Grid, largest_component, resample, shrink, smooth, values, voxel_mm3, within
+from nipype_adsig.imaging.numerics import is_quick
 
 SMALLEST_BRAIN_MM3 = 100_000
 # Bridges to the scalp and the eyes are thinner than twice this.
@@ -26,7 +27,7 @@ def mask_brain(series: nib.Nifti1Image, gradients: Gradients, method: str = "rob
     """
     grid = Grid.of(series)
     means = [
-        smooth(grid.image(values(series).mean(axis=3, where=group)), 1.5)
+        smooth(grid.image(_mean(values(series), group)), 1.5)
         for group in (gradients.weighted, ~gradients.weighted)
         if group.any()
     ]
@@ -39,6 +40,10 @@ def mask_brain(series: nib.Nifti1Image, gradients: Gradients, method: str = "rob
     shading = resample(_shading([shrink(mean, 6.0) for mean in means]), grid, mode="nearest")
     brain = _without_bridges(grid.image(_bright([values(mean) / shading for mean in means])))
     return ndimage.binary_fill_holes(ndimage.binary_dilation(_closed(brain, spacing)))
+
+
+def _mean(data: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return data @ (chosen / np.float32(chosen.sum())) if is_quick() else data.mean(axis=3, where=chosen)
 
 
 def _shading(means: list[nib.Nifti1Image]) -> nib.Nifti1Image:
@@ -76,15 +81,15 @@ def _bright(means: list[np.ndarray]) -> np.ndarray:
 
 def _without_bridges(head: nib.Nifti1Image) -> np.ndarray:
     spacing = voxel_sizes(head.affine)
-    core = largest_component(ndimage.distance_transform_edt(values(head), spacing) > BRIDGE_MM)
+    core = largest_component(~within(values(head) == 0, BRIDGE_MM, spacing))
     if core.sum() * voxel_mm3(head) < SMALLEST_BRAIN_MM3:
         raise UnusableScanError("quality", "no brain was found in the diffusion volumes")
-    return (values(head) > 0) & (ndimage.distance_transform_edt(~core, spacing) <= 1.5 * BRIDGE_MM)
+    return (values(head) > 0) & within(core, 1.5 * BRIDGE_MM, spacing)
 
 
 def _closed(brain: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    grown = ndimage.binary_fill_holes(ndimage.distance_transform_edt(~brain, spacing) <= GAP_MM)
-    return ndimage.distance_transform_edt(grown, spacing) > GAP_MM
+    grown = ndimage.binary_fill_holes(within(brain, GAP_MM, spacing))
+    return ~within(~grown, GAP_MM, spacing)
 
 
 def inner_voxels(mask: nib.Nifti1Image, depth_mm: float, most: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from nipype_adsig.imaging.diffusion.directions import DOUBTFUL_MISFIT
 from nipype_adsig.imaging.diffusion.findings import Findings, merge_findings
 from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.mask import inner_voxels
-from nipype_adsig.imaging.grids import Grid, detail, shrink, values
+from nipype_adsig.imaging.grids import Grid, detail, shrink, values, within
 from nipype_adsig.imaging.overruling import SERIES, refuse
 
 
@@ -91,7 +91,7 @@ def ghost_ratio(volume: nib.Nifti1Image, mask: nib.Nifti1Image) -> Findings:
     """
     small = shrink(mask, 3.0)
     brain, fine = values(small) > 0.5, values(detail(shrink(volume, 3.0), 0.0, 4.0))
-    background = ndimage.distance_transform_edt(~brain, voxel_sizes(small.affine)) > 9
+    background = ~within(brain, 9, voxel_sizes(small.affine))
     marked = brain & (np.abs(fine) > np.median(np.abs(fine[brain])))
     ratios = []
     for axis, size in enumerate(brain.shape):
