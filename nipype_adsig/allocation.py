@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 # Read by the libraries as they load: no call home, and one thread a job, since the jobs fill the CPUs.
@@ -17,6 +18,7 @@ JOB_ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1",
 }
+_limited = ContextVar("limited", default=False)
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -73,6 +75,9 @@ def environment(**variables: str) -> Iterator[None]:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For a job in another pipeline's process: loaded libraries are limited for now, and others as they load."""
+    if _limited.get():  # Finding the loaded libraries takes longer than many a small job.
+        yield
+        return
     from threadpoolctl import threadpool_limits
 
     pools = []
@@ -85,6 +90,7 @@ def one_thread() -> Iterator[None]:
     # Read first: torch reports OpenMP's limit as its own.
     hosts = [(set_threads, get_threads()) for get_threads, set_threads in pools]
     with ExitStack() as restore, environment(**JOB_ENVIRONMENT), threadpool_limits(1):
+        restore.callback(_limited.reset, _limited.set(True))
         for set_threads, count in hosts:
             restore.callback(set_threads, count)
             set_threads(1)

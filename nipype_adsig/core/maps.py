@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 # The maps that preprocessing makes. Any other is a diffusion map of another tool, and is named in capitals.
+DIFFUSIVITIES = ("MD", "RD", "AxD")
 OWN_MAPS = {"FA": "dwi", "MD": "dwi", "RD": "dwi", "AxD": "dwi", "T1w": "T1w", "SUVR": "pet"}
 MAP_OF_PARAM = {"fa": "FA", "md": "MD", "rd": "RD", "ad": "AxD"}
 _EIGENVALUES = ("L2", "L3")
@@ -45,3 +46,8 @@ def parse_windows(pairs: Sequence[str]) -> dict[str, float]:
     if not all(0 < value < float("inf") for value in windows.values()) or windows.keys() & OWN_MAPS.keys():
         raise ValueError("give NAME=VALUE, with a value above 0, for a map of another tool")
     return windows
+
+
+def shows_anatomy(maps: Sequence[str]) -> bool:
+    """Whether the maps tell fluid, grey and white matter apart; FA or SUVR alone do not."""
+    return any(name in maps for name in ("T1w", *DIFFUSIVITIES))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.core.maps import shows_anatomy
 from nipype_adsig.core.regions import Region
 from nipype_adsig.descriptors.lobes import Lobe
-from nipype_adsig.descriptors.morphometry import anatomy_of, describe_lobe, shows_anatomy, tissue_levels
+from nipype_adsig.descriptors.morphometry import anatomy_of, describe_lobe, tissue_levels
 from nipype_adsig.descriptors.reference import rough_pose
 from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.voxels import labelled_regions

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from sklearn.cluster import KMeans
 
+from nipype_adsig.core.maps import DIFFUSIVITIES, shows_anatomy
 from nipype_adsig.descriptors.hog import oriented_gradients
 from nipype_adsig.descriptors.lobes import MIRROR, STIFF, SUPPLE, Deformation, Lobe, lobe_grid, region_prior, symmetric
 from nipype_adsig.descriptors.reference import fitted_pose, packaged_reference, placed_reference
@@ -15,14 +16,8 @@ from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.imaging.diffusion.contrast import t1w_like
 from nipype_adsig.imaging.grids import Grid, resample
 
-DIFFUSIVITIES = ("MD", "RD", "AxD")
 RIM_MM, CORTEX_MM = 3, 10
 _STEPS_MM = {"tissue": 2, "values": 4}
-
-
-def shows_anatomy(maps: Sequence[str]) -> bool:
-    """Whether the maps tell fluid, grey and white matter apart; FA or SUVR alone do not."""
-    return any(name in maps for name in ("T1w", *DIFFUSIVITIES))
 
 
 def anatomy_of(scan: ScanImages, maps: Sequence[str]) -> nib.Nifti1Image:

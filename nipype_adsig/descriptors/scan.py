@@ -1,8 +1,9 @@
 """One preprocessed scan as an extractor sees it: maps, regions and pose, and nothing about the person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import nibabel as nib
 import numpy as np
@@ -15,6 +16,8 @@ from nipype_adsig.dataset.region_names import choose_regions
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.regions.labelled import labelled_voxels
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class ScanImages:
     atlas_file: str | None = None
     windows: Mapping[str, float] = field(default_factory=dict)
     _maps: dict[str, nib.Nifti1Image] = field(default_factory=dict, init=False, repr=False)
-    _samples: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _results: dict[tuple[object, ...], Any] = field(default_factory=dict, init=False, repr=False)
 
     def map(self, name: str) -> nib.Nifti1Image:
         if name not in self._maps:
@@ -161,6 +164,10 @@ class ScanImages:
     def windowed(self, name: str, box: Box, order: int = 2) -> np.ndarray:
         """The map on the box, :meth:`scaled`."""
         key = (name, box.shape, box.affine.tobytes(), order)
-        if key not in self._samples:
-            self._samples[key] = self.scaled(name, sample(self.map(name), box, order))
-        return self._samples[key].copy()
+        return self.remembered(key, lambda: self.scaled(name, sample(self.map(name), box, order))).copy()
+
+    def remembered(self, key: tuple[object, ...], compute: Callable[[], Result]) -> Result:
+        """What several methods ask of one scan is computed once."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]

@@ -55,6 +55,14 @@ def describe_region(
         ``features``, a descriptor a row, those of ``maps`` joined end to end; and ``places``, for each row its
         template x, y and z, its plane (0 sagittal, 1 coronal, 2 axial) and its diameter in mm.
     """
+    # The ensemble asks for the same words as sift-bow.
+    recipe = (tuple(maps), descriptor, margin_mm, upright)
+    return dict(scan.remembered(("keypoints", *recipe), lambda: _described(scan, *recipe)))
+
+
+def _described(
+    scan: ScanImages, maps: Sequence[str], descriptor: str, margin_mm: float, upright: bool
+) -> dict[str, np.ndarray]:
     # Diffusion and PET voxels hold nothing finer than 2 mm. SIFT doubles each slice again by itself.
     fine = "T1w" in maps
     step, zoom = (1, 2) if fine else (2, 1)

@@ -14,6 +14,7 @@ from isal import igzip
 from scipy import ndimage
 
 from nipype_adsig.core.regions import MEDIAL
+from nipype_adsig.imaging.grids import grown
 
 # FreeSurfer's label number -> volume of the probabilistic atlas.
 ATLAS_VOLUMES = dict(zip(sorted(MEDIAL.labels), (102, 103, 110, 111), strict=True))
@@ -64,17 +65,6 @@ def load_brain_mask() -> nib.Nifti1Image:
     """The template's brain with its ventricles and cisterns, parts of which are stored as zero."""
     template = load_template()
     padded = np.pad(np.asarray(template.dataobj) > 0, 3)
-    closed = ~_grown(~_grown(padded))
+    closed = ~grown(~grown(padded, 2), 2)
     outside = ndimage.label(~closed)[0] == 1
     return nib.Nifti1Image((~outside)[3:-3, 3:-3, 3:-3].astype(np.uint8), template.affine)
-
-
-def _grown(mask: np.ndarray) -> np.ndarray:
-    """By two voxels each way, as a maximum filter would at ten times the cost."""
-    for axis in (0, 1, 2) * 2:
-        lines = np.moveaxis(mask, axis, 0)
-        grown = lines.copy(order="K")
-        grown[1:] |= lines[:-1]
-        grown[:-1] |= lines[1:]
-        mask = np.moveaxis(grown, 0, axis)
-    return mask

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from nipype.interfaces.base import BaseInterface, BaseInterfaceInputSpec, SimpleInterface, traits
-from threadpoolctl import threadpool_limits
 
 from nipype_adsig import __version__
+from nipype_adsig.allocation import one_thread
 from nipype_adsig.errors import InputError, JobError, UnusableScanError
 from nipype_adsig.files import write_json
 
@@ -42,7 +42,7 @@ class Interface(SimpleInterface):
         folder = Path(runtime.cwd)
         try:
             # One thread: jobs stay within their allocation, and sums are added in one order everywhere.
-            with threadpool_limits(1):
+            with one_thread():
                 self._results.update(self._compute(folder))
         except UnusableScanError as error:
             # nipype flattens an exception into text, so the cause is left where the scan's job finds it.

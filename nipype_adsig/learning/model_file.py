@@ -14,8 +14,10 @@ from sklearn.base import BaseEstimator
 from nipype_adsig.errors import InputError
 from nipype_adsig.files import StrPath, atomic
 from nipype_adsig.learning.classifiers import KernelSVM, Logistic
+from nipype_adsig.learning.committee import Committee, Member
 from nipype_adsig.learning.confounds import ConfoundRemover, ScoreCorrection
 from nipype_adsig.learning.encoders import Channels, Columns
+from nipype_adsig.learning.partial import SeenFeatures
 from nipype_adsig.learning.regression import Blend, CorrelationSelector, TrainingMean, TunedRegressor
 from nipype_adsig.learning.regressors import LinearRidge, RbfRidge, RegressionTrees
 from nipype_adsig.learning.search import TunedClassifier
@@ -34,6 +36,7 @@ _ESTIMATORS = (
     BagOfWords, BoostedTrees, Channels, Columns, ConfoundRemover, FisherSelector, ImagesAndColumns, KernelSVM,
     Logistic, MajorityVote, RandomForest, ScoreCorrection, TunedClassifier, Vocabularies,
     Blend, CorrelationSelector, RbfRidge, RegressionTrees, LinearRidge, TrainingMean, TunedRegressor,
+    Committee, Member, SeenFeatures,
 )  # fmt: skip
 
 

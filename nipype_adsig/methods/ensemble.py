@@ -2,29 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
-from sklearn.base import BaseEstimator
 
+from nipype_adsig.core.maps import shows_anatomy
 from nipype_adsig.core.regions import RegionSet
 from nipype_adsig.dataset.region_names import choose_regions
-from nipype_adsig.descriptors.brain import describe_brain
-from nipype_adsig.descriptors.further import describe_further
-from nipype_adsig.descriptors.keypoints import LENGTHS
-from nipype_adsig.descriptors.morphometry import describe_lobes, shows_anatomy
-from nipype_adsig.descriptors.reference import read_reference
 from nipype_adsig.descriptors.scan import ScanImages
-from nipype_adsig.descriptors.slices import describe_region
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.learning.committee import Committee, Member
-from nipype_adsig.learning.encoders import Channels
-from nipype_adsig.learning.partial import SeenFeatures
-from nipype_adsig.learning.vocabulary import words_encoder
 from nipype_adsig.methods.bag_of_words import WordsMethod
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Method, Training, by_scan, channel_column
 from nipype_adsig.settings import Absolute, Settings
+
+# The descriptors and estimators are loaded on use, since every default study is checked and planned with this class.
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 _MEMBER_WORDS = {
     "regional": "regional volumes and means",
@@ -53,6 +47,9 @@ def _aligned(described: RegionSet) -> bool:
 
 
 def _described(scan: ScanImages, channel: Channel, reference: Path | None) -> dict[str, np.ndarray]:
+    from nipype_adsig.descriptors.further import describe_further
+    from nipype_adsig.descriptors.morphometry import describe_lobes
+
     arrays = {}
     if scan.described.medial:
         arrays = describe_lobes(scan, channel, reference)
@@ -67,7 +64,6 @@ class Ensemble(Method):
     name: ClassVar = "ensemble"
     paper_maps: ClassVar = ("FA", "MD", "RD")  # One modality, so that by default nobody drops out for lack of another.
     default_classifier: ClassVar = "logistic"
-    estimator_classes: ClassVar = (Committee, Member, SeenFeatures)
     references: ClassVar = {"sift": WordsMethod.references["sift"]}
 
     reference: Absolute | None = None
@@ -77,6 +73,8 @@ class Ensemble(Method):
 
     def prepare(self, settings: Settings) -> None:
         if self.reference:
+            from nipype_adsig.descriptors.reference import read_reference
+
             read_reference(self.reference)
 
     def extraction_settings(self) -> dict[str, Any]:
@@ -88,6 +86,10 @@ class Ensemble(Method):
         return [Experiment(name=name, method=self.name, channels=by_scan(maps), fusion=fusion)]
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:
+        from nipype_adsig.descriptors.brain import describe_brain
+        from nipype_adsig.descriptors.keypoints import LENGTHS
+        from nipype_adsig.descriptors.slices import describe_region
+
         arrays = _described(scan, channel, self.reference)
         arrays["features"] = arrays.pop("regional")
         if "brain" in member_kinds(channel, self.whole_brain, _aligned(scan.described)):
@@ -103,7 +105,12 @@ class Ensemble(Method):
         shared = choose_regions(settings.roi, roi_image=settings.roi_image).described if settings.roi_image else None
         return member_kinds(channel, self.whole_brain, shared is None or _aligned(shared))
 
-    def estimator(self, experiment: Experiment, settings: Settings) -> BaseEstimator:
+    def estimator(self, experiment: Experiment, settings: Settings) -> "BaseEstimator":
+        from nipype_adsig.learning.committee import Committee
+        from nipype_adsig.learning.encoders import Channels
+        from nipype_adsig.learning.partial import SeenFeatures
+        from nipype_adsig.learning.vocabulary import words_encoder
+
         encoders = {}
         for channel in experiment.channels:
             for kind in self._kinds(channel, settings):

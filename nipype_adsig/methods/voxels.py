@@ -36,7 +36,7 @@ def components_words(components: float) -> str:
 class Voxels(Method):
     name: ClassVar = "voxels"
     default_classifier: ClassVar = "logistic"
-    estimator_classes: ClassVar = (PrincipalComponents, SeenFeatures)
+    estimator_classes: ClassVar = (PrincipalComponents,)
 
     fwhm_mm: float = Field(4.0, ge=0, le=30)
     voxel_mm: int = Field(2, ge=1, le=8)

@@ -6,12 +6,11 @@ from itertools import product
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from nipype_adsig.core.regions import HIPPOCAMPUS
 from nipype_adsig.imaging.atlas import atlas_points
-from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, values
+from nipype_adsig.imaging.grids import Grid, grown, resample, sample, shrink, values
 from nipype_adsig.imaging.t1w.tissues import white_points
 
 # Real scans that needed no more than N4 measured up to 1.28 and 1.04.
@@ -56,7 +55,7 @@ def without_shading(image: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Ima
 
 def _white_matter(small: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     """The brightest voxel beside each point, since an affine matrix misses thin white matter by a voxel."""
-    return sample(Grid.of(small).image(ndimage.maximum_filter(values(small), 3)), apply_affine(affine, white_points()))
+    return sample(Grid.of(small).image(grown(values(small))), apply_affine(affine, white_points()))
 
 
 def _upper_quartile_fit(terms: np.ndarray, levels: np.ndarray) -> np.ndarray:

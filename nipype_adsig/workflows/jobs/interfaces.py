@@ -10,7 +10,6 @@ from typing import Any
 from nipype.interfaces.base import Directory, DynamicTraitedSpec, File, InputMultiObject, TraitedSpec, traits
 from nipype.interfaces.io import add_traits
 
-from nipype_adsig.allocation import one_thread
 from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.report.overview import cohort_or_overview, refuse_early, sole_writer, write_overview
 from nipype_adsig.study.cohort import require_finished
@@ -43,10 +42,6 @@ class Job(Interface):
     input_spec: type[InputSpec] = JobInputSpec
     output_spec = JobOutputSpec
     _always_run = True
-
-    def _run_interface(self, runtime: Any) -> Any:
-        with one_thread():
-            return super()._run_interface(runtime)
 
     def add_inputs(self, count: int) -> list[str]:
         names = [f"in{number}" for number in range(count)]
