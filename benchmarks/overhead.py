@@ -2,7 +2,8 @@
 
 python benchmarks/overhead.py FOLDER [--participants N] [--folds N]
 
-Each timing is a new process, start-up included. The ratios of wall time need two idle cores.
+Each timing is a new process, start-up included. It needs two idle cores. The direct calls and the workflow on one core
+run side by side, since a shared machine's speed drifts by more than they differ.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from nipype_adsig.allocation import JOB_ENVIRONMENT
@@ -33,6 +35,7 @@ def direct_scan(plan, scan):
     from nipype_adsig.report.slices import draw_slices
     from nipype_adsig.study.features import StoredFeatures
     from nipype_adsig.study.records import ScanStatus
+    from nipype_adsig.study.sidecars import write_sidecars
 
     folder = plan.out_dir / scan.key
     folder.mkdir()
@@ -54,6 +57,7 @@ def direct_scan(plan, scan):
     draw_outlines(images, outputs["figure"], further)
     draw_slices(images, further, Views.under(folder), folder / "slices.jpg", folder / "outlines.svg")
     status.profile = scan_profile(images)
+    write_sidecars(plan, status, folder)
     return StoredFeatures(plan, plan.extractions()).extract(status)
 
 
@@ -77,9 +81,12 @@ def direct_study(bids_dir, out_dir, options):
 
 
 def timed(title, command):
-    before, start = os.times(), time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, env=os.environ | JOB_ENVIRONMENT)
-    wall, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=os.environ | JOB_ENVIRONMENT)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{title} failed")
+    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     print(f"{title:<24}{wall:8.1f} s wall {cpu:8.1f} s CPU", flush=True)
     return wall, cpu
 
@@ -91,8 +98,9 @@ def compare(phantoms, results, options):
         return [*ADSIG, "run", phantoms, results / name, "group", *flags, f"--nprocs={cores}"]
 
     call = [sys.executable, __file__, phantoms, "--direct", results / "direct", json.dumps(options)]
-    direct = timed("direct calls", call)
-    one, two = timed("one core", run("one", 1)), timed("two cores", run("two", 2))
+    with ThreadPoolExecutor(2) as pool:
+        direct, one = pool.map(timed, ("direct calls", "one core"), (call, run("one", 1)))
+    two = timed("two cores", run("two", 2))
     rerun = timed("rerun", run("two", 2))
     answer = min(timed("--help", [*ADSIG, "--help"]) for _ in range(3))
     tables = {(results / name / "group" / "predictions.tsv").read_text() for name in ("direct", "one", "two")}

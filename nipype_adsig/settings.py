@@ -163,7 +163,7 @@ class Settings(Options):
         "skull", PREPROCESSING, "NAME", "what head size is measured on, if the scan has it")
     remove_shading: bool = option(True, PREPROCESSING, "", "level a T1 scan whose bias field is too strong for N4")
     trim_amygdala: bool = option(True, PREPROCESSING, "", "end a T1 scan's amygdala where tracers do (built-in)")
-    quick_numerics: bool = option(True, PREPROCESSING, "", "use faster arithmetic, which differs in the last digits")
+    quick_numerics: bool = option(True, PREPROCESSING, "", "resample and search in faster ways, which differ slightly")
     tensor_fit: Literal["WLS", "OLS"] = option("WLS", PREPROCESSING, "NAME", "least squares for the tensor")
     tracer: str | None = option(None, PREPROCESSING, "NAME", "the PET tracer, where a dataset has several")
     fwhm: float = option(8.0, PREPROCESSING, "MM", "PET smoothing; 0 for scans already smoothed", ge=0, le=30)

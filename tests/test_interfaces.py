@@ -90,6 +90,15 @@ assert state() == before and "NIPYPE_NO_ET" not in os.environ
     subprocess.run([sys.executable, tmp_path / "host.py"], check=True, env=environment)
 
 
+def test_checking_a_default_study_loads_no_heavy_library(tiny_dataset):
+    heavy = {"sklearn", "matplotlib", "nipype", "bids", "SimpleITK", "dipy"}
+    code = f"import sys; from nipype_adsig.cli.main import main; main(sys.argv[1:]); print({heavy} & set(sys.modules))"
+    command = [sys.executable, "-c", code, "check", tiny_dataset().root, "--folds=3"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "Experiments: sift-bow_T1w ensemble_T1w" in printed
+    assert printed.endswith("set()\n")
+
+
 def test_help_loads_no_scientific_library():
     code = "import sys, nipype_adsig.cli.main as m; m.build_parser(); print({'numpy', 'nipype'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -38,6 +38,7 @@ def mean_dice(scans, labels):
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("hippodeep")
 parser.add_argument("--scans", type=int, default=6, help="how many go into one command")
+parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--syn", type=int, default=2, help="how many of them SyN gets")
 arguments = parser.parse_args()
 
@@ -47,9 +48,14 @@ for person in sorted(DATA.glob("traced-brains/sub-*"))[: arguments.scans]:
 shutil.copyfile(DATA / "traced-brains" / "dataset_description.json", bids / "dataset_description.json")
 scans = sorted(bids.glob("sub-*/anat/*_T1w.nii.gz"))
 
-ours = command_seconds(*ADSIG, "run", bids, out, "participant", "--nprocs=1") / len(scans)
+rounds = []
+for _ in range(arguments.rounds):  # In turn, since a shared machine's speed drifts.
+    shutil.rmtree(out, ignore_errors=True)
+    ours = command_seconds(*ADSIG, "run", bids, out, "participant", "--nprocs=1")
+    rounds.append((ours, command_seconds(sys.executable, "-c", ONE_THREAD, arguments.hippodeep, *scans)))
+    print("ours {:.1f} s, hippodeep {:.1f} s".format(*rounds[-1]), flush=True)
+ours, theirs = np.median(rounds, axis=0) / len(scans)
 our_dice = mean_dice(scans, (values(load_labels(next(out.glob(f"{s.parts[-3]}/anat/*_dseg.nii.gz")))) for s in scans))
-theirs = command_seconds(sys.executable, "-c", ONE_THREAD, arguments.hippodeep, *scans) / len(scans)
 their_dice = mean_dice(scans, map(hippodeep_labels, scans))
 verdict(f"{theirs / ours:.2f} times as fast as hippodeep > 1 ({ours:.2f} s, {theirs:.2f} s a scan)", ours < theirs)
 verdict(f"hippocampus Dice {our_dice:.3f} > hippodeep's {their_dice:.3f}", our_dice > their_dice)

@@ -21,7 +21,7 @@ Model = Literal["rigid", "affine"]
 # The cost of the values found at the points, and its derivative by each.
 Mismatch = Callable[[np.ndarray], tuple[float, np.ndarray]]
 FEWEST_POINTS = 100
-_CUBE = np.stack(np.indices((2, 2, 2)), axis=-1)
+_CUBE = np.moveaxis(np.indices((2, 2, 2)), 0, -1)
 
 
 def register_points(

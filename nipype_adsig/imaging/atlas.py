@@ -60,7 +60,8 @@ def carry_chances(
     A voxel goes through the inverse of ``affine``, then ``warp``, to ``probabilities``.
     """
     box = temporal_grid(2.0)
-    regions = box.image(sum(resample(probability, box) for probability in probabilities.values()))
+    regions = box.image(np.sum([resample(probability, box) for probability in probabilities.values()], axis=0))
+    # Most of the box is far from any region, which a coarse look shows.
     reached = within((sample(regions, warp(box.points())) > 0.01).reshape(box.shape), 2)
     near = resample_mask(box.moved(affine).image(reached), grid, order=0)
     points = warp(apply_affine(np.linalg.inv(affine), grid.points(near)))

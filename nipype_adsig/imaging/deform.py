@@ -19,7 +19,7 @@ class Warp:
         self.displacement = displacement
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        index = self.grid.index(points)
+        index = self.grid.in_voxels(points)
         axes = [ndimage.map_coordinates(self.displacement[..., a], index, order=1, mode="nearest") for a in range(3)]
         return points + np.column_stack(axes) * self.grid.holds(index)[:, None]
 

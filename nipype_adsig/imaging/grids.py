@@ -32,10 +32,10 @@ class Grid(NamedTuple):
         return apply_affine(self.affine, np.indices(self.shape).reshape(3, -1).T if where is None else indices(where))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        return self.holds(self.index(points))
+        return self.holds(self.in_voxels(points))
 
-    def index(self, points: np.ndarray) -> np.ndarray:
-        """The points in voxels, a row for each axis."""
+    def in_voxels(self, points: np.ndarray) -> np.ndarray:
+        """A row for each axis."""
         inverse = np.linalg.inv(self.affine)
         return inverse[:3, :3] @ np.transpose(points) + inverse[:3, 3:]
 
@@ -67,7 +67,7 @@ def values(image: nib.Nifti1Image) -> np.ndarray:
 
 def bounds(mask: np.ndarray) -> tuple[slice, ...]:
     """The smallest box that holds all that is not zero."""
-    across = mask.any(axis=0)
+    across = np.asarray(mask.any(axis=0))
     used = [np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), across.any(axis=1), across.any(axis=0))]
     return tuple(slice(each[0], each[-1] + 1) if len(each) else slice(0, 0) for each in used)
 
@@ -123,7 +123,7 @@ def from_ras(data: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image:
 def sample(image: nib.Nifti1Image, points: np.ndarray, order: int = 1) -> np.ndarray:
     """The image at ``points``; zero outside it."""
     grid = Grid.of(image)
-    index = grid.index(points)
+    index = grid.in_voxels(points)
     return ndimage.map_coordinates(values(image), index, np.float32, order, mode="nearest") * grid.holds(index)
 
 

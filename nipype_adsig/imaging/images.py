@@ -1,11 +1,12 @@
 """Reading and writing NIfTI images, with one message for each way that a file can be bad."""
 
+import io
 import math
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import cast
 
 import nibabel as nib
 import numpy as np
@@ -41,7 +42,7 @@ def _opened(path: Path) -> Iterator[nib.Nifti1Image]:
         raise _refusal(path, f"is not a whole NIfTI image ({cause})") from error
 
 
-def unpacking(path: Path) -> BinaryIO:
+def unpacking(path: Path) -> io.BufferedIOBase:
     """ISA-L unpacks several times as fast as the zlib that nibabel uses."""
     return igzip.open(path) if path.suffix == ".gz" else path.open("rb")
 

@@ -1,6 +1,6 @@
-"""Whether to use quicker arithmetic, whose results differ from scipy's and DIPY's in the last digits.
+"""Whether to use quicker arithmetic, whose results differ slightly from scipy's.
 
-Registration turns such digits into a few voxels at a region's edge, so a model's new scans get what its own had.
+Registration turns even the last digits into a few voxels at a region's edge, so a model's new scans get what its own had.
 """
 
 from collections.abc import Iterator

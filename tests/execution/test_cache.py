@@ -46,6 +46,20 @@ def test_new_dates_and_another_plugin_submit_nothing(finished, rerun, reference)
     assert finished.predictions() == reference.predictions()
 
 
+def test_a_finished_study_is_written_again_only_if_a_result_or_a_report_option_differs(finished, rerun):
+    report, metrics = finished.out / "report.html", finished.out / "group" / "metrics.tsv"
+    rerun()
+    stamp, scores = report.stat().st_ino, metrics.read_text()
+    rerun()
+    assert report.stat().st_ino == stamp
+    metrics.unlink()
+    rerun()
+    assert metrics.read_text() == scores
+    before = report.read_text()
+    rerun("--prevalence", 0.07)
+    assert report.read_text() != before
+
+
 def test_a_moved_output_folder_keeps_its_scans_features_and_folds(finished, rerun, reference, monkeypatch):
     finished.out = finished.out.rename(finished.out.with_name("moved"))
     monkeypatch.setattr(evaluation_fits, "evaluate", lambda *arguments: pytest.fail("a fold was fitted again"))

@@ -85,8 +85,9 @@ def test_a_strong_bias_field_is_removed_unless_an_older_model_forbids_it(head):
     assert "a strong bias field remains" in left["flags"]
 
 
-@pytest.mark.parametrize("factors", [(1.2, 1, 1), (1, 1, 1.2), (1, 0.8, 1), (0.8, 0.8, 0.8), (1.2, 1.2, 1.2)])
+@pytest.mark.parametrize("factors", [(1.2, 1, 1), (1, 1, 1.2), (1, 0.8, 1), (0.8, 0.8, 0.8), (1.25, 1.25, 1.25)])
 def test_wrong_voxel_sizes_are_flagged(head, factors):
+    """This head is small: a fifth more each way takes it just to the largest likely size."""
     stretch = np.diag([*factors, 1])
     image = nib.Nifti1Image(head.data, stretch @ head.image.affine)
     assert "check the voxel sizes" in measure_image(image, image, stretch @ head.affine, "brain")["flags"]

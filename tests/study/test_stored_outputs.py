@@ -24,6 +24,7 @@ def stored(tiny_dataset):
 def test_the_study_file_gives_the_settings_that_it_was_run_with(stored):
     settings = load_settings(stored[2])
     assert (settings.covariates, settings.head_size, settings.correct_distortion) == ([], "brain", False)
+    assert not settings.quick_numerics
 
 
 def test_the_folder_is_run_again_to_the_same_predictions_and_the_users_files_stay(stored, adsig):

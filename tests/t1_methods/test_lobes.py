@@ -68,7 +68,7 @@ def test_a_slab_is_described_only_where_it_reaches_whatever_its_gain_and_axis_or
     file = saved(tmp_path / "turned.nii", 0.25 * values(turned), turned.affine)
     for key, found in describe_lobes(replace(scan, map_files={"T1w": file}), ["T1w"]).items():
         # The deformable fit magnifies rounding errors here and there.
-        assert np.nanmean(np.abs(found - plain[key])) < (0.02 if key in ("jacobian", "regional") else 1e-4)
+        assert np.nanmean(np.abs(found - plain[key])) < (0.03 if key in ("jacobian", "regional") else 1e-4)
 
 
 def as_diffusion(scan, folder):

@@ -25,7 +25,6 @@ from nipype_adsig.imaging.grids import (
     values,
     within,
 )
-from nipype_adsig.imaging.numerics import is_quick
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import Anatomy, check_pose, check_regions
 from nipype_adsig.imaging.t1w.bias import pose_and_correct
@@ -135,7 +134,4 @@ def mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     brain = ndimage.binary_dilation(core, iterations=4, mask=tissue) | deep
     closed = ~within(~within(brain, 4), 3.25)
     filled = grid.moved(affine).image(ndimage.binary_fill_holes(closed | brain))
-    if is_quick():  # Turned at its own size, so that it can be enlarged axis by axis.
-        coarse = Grid.of(shrink(image, 2.0))
-        return resample(coarse.image(resample(filled, coarse)), Grid.of(image), mode="nearest") > 0.5
     return resample_mask(filled, Grid.of(image))

@@ -7,7 +7,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from nipype_adsig.imaging.grids import Grid, resample, shrink, values
-from nipype_adsig.imaging.numerics import is_quick
 from nipype_adsig.imaging.t1w.shading import MILD, STRONG, exceeds, measure_shading, without_shading
 from nipype_adsig.imaging.templates import load_brain_mask
 
@@ -31,7 +30,7 @@ def pose_and_correct(
 
 def correct_bias(image: nib.Nifti1Image, brain: nib.Nifti1Image) -> nib.Nifti1Image:
     """Divide the whole image by a field fitted inside ``brain``, a mask on any grid."""
-    small = shrink(image, 6.0 if is_quick() else 5.0)
+    small = shrink(image, 5.0)
     inside = (resample(brain, Grid.of(small)) > 0.9) & (values(small) > 0)
     if inside.sum() < 100:
         return image
