@@ -1,14 +1,13 @@
 """Running a plan from start to end."""
 
-import gc
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from nipype.pipeline.engine import Node, Workflow
 
+from nipype_adsig.allocation import seldom_collecting
 from nipype_adsig.dataset.written import PREDICTIONS_FILE
 from nipype_adsig.execution.failures import signals_interrupt
 from nipype_adsig.execution.progress import count_jobs
@@ -82,17 +81,6 @@ class _Driver:
         return self.finish(study_graph(plan, plan_file, done, cohort), "Folds and models")
 
 
-@contextmanager
-def _seldom_collecting(plan: Plan) -> Iterator[None]:
-    """Building and copying a large graph would set off one full collection of garbage after another."""
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0] if plan.settings.plugin == "Linear" else 100_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
 def run_plan(plan: Plan, progress: bool = False) -> Path | None:
     """Returns the report or a model's predictions; None if the work is left to SLURM."""
     settle_backend(plan)
@@ -103,7 +91,7 @@ def run_plan(plan: Plan, progress: bool = False) -> Path | None:
     result = plan.out_dir / PREDICTIONS_FILE if plan.model_file else plan.derivatives.report
     with (
         signals_interrupt(),
-        _seldom_collecting(plan),
+        seldom_collecting(plan.settings.plugin != "Linear"),  # There the jobs' images would pile up.
         new_run(plan, result if plan.experiments else None) as run,
         closing(Runner(run.folder, plan.settings, run.logs)) as runner,
     ):

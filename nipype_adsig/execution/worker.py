@@ -4,6 +4,7 @@ It is a new interpreter rather than a fork, so it is the same on every system, C
 driver's script needs no ``__main__`` guard.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -21,7 +22,7 @@ from pathlib import Path
 from nipype.pipeline.engine import Node
 from nipype.pipeline.plugins.tools import report_crash
 
-from nipype_adsig.allocation import one_thread
+from nipype_adsig.allocation import one_thread, seldom_collecting
 from nipype_adsig.errors import JobError
 from nipype_adsig.execution.failures import signals_interrupt, verdict
 from nipype_adsig.files import atomic
@@ -114,13 +115,14 @@ def _serve(driver: Connection) -> int:
     with suppress(EOFError, ConnectionError):
         while True:
             driver.send(run_node(driver.recv()))
+            gc.collect(1)  # What the job left, and not the libraries.
     return 0
 
 
 def main() -> int:
     mode, argument = sys.argv[1:]
     try:
-        with nipype_silenced(), signals_interrupt(), one_thread():
+        with nipype_silenced(), signals_interrupt(), one_thread(), seldom_collecting():
             return _serve(Connection(int(argument))) if mode == "serve" else _batch(Path(argument))
     except KeyboardInterrupt:
         return 1

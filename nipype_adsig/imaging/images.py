@@ -137,7 +137,7 @@ def _checked_affine(stored: nib.Nifti1Image, path: Path) -> np.ndarray:
 
 def _read_values(stored: nib.Nifti1Image, path: Path, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     """A volume at a time, since nibabel scales in float64, which would triple a long series' memory."""
-    data = np.empty(shape, dtype, order="F")
+    data: np.ndarray = np.empty(shape, dtype, order="F")
     with (
         unpacking(path) as stream,
         np.errstate(invalid="ignore", over="ignore"),

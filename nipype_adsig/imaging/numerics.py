@@ -1,6 +1,6 @@
 """Whether to use quicker arithmetic, whose results differ slightly from scipy's.
 
-Registration turns even the last digits into a few voxels at a region's edge, so a model's new scans get what its own had.
+Registration turns even the last digits into a few voxels at a region's edge. So a model carries the choice.
 """
 
 from collections.abc import Iterator

@@ -20,7 +20,7 @@ def trilinear(data: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], mode
     if mode != "nearest":  # ITK gives zero beyond a rim of one voxel.
         low, high = np.maximum(low, -1), np.minimum(high, np.add(data.shape, 1))
     part = data[tuple(map(slice, np.maximum(low, 0), np.maximum(high, 0)))]
-    if not part.size or np.prod(high - low) > 8 * max(np.prod(shape), data.size):  # It lies far outside.
+    if not part.size or math.prod(high - low) > 8 * max(math.prod(shape), data.size):  # It lies far outside.
         return ndimage.affine_transform(data, matrix, output_shape=shape, output=np.float32, order=1, mode=mode)
     beyond = np.column_stack([np.maximum(-low, 0), np.maximum(high - data.shape, 0)])
     padded = np.pad(part, beyond, "constant" if mode == "grid-constant" else "edge")
