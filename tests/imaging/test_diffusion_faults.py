@@ -194,6 +194,15 @@ def test_a_void_in_the_series_stays_a_hole_in_the_maps(scan, write):
     assert maps.mask.get_fdata()[middle].all() and not maps.md.get_fdata()[middle].any()
 
 
+@pytest.mark.usefixtures("still")
+def test_the_chain_of_earlier_models_fits_faint_voxels_too(scan, write):
+    data, middle = scan[0].copy(), tuple(size // 2 for size in scan[0].shape[:3])
+    data[middle] = data[middle] * 0.005
+    source = [write(data)]
+    robust, otsu = (fit_maps(prepare_series(source, Steps(False, False, False, way)))[0] for way in ("robust", "otsu"))
+    assert robust.md.get_fdata()[middle] == 0 < otsu.md.get_fdata()[middle]
+
+
 def test_the_worst_run_is_judged():
     runs = [{"snr": 30, "motion_mean_mm": 3.0}, {"snr": 12, "motion_mean_mm": 0.2}]
     assert judge(worst_of(runs)) == {

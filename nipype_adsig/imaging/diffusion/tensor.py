@@ -39,6 +39,7 @@ class Prepared(NamedTuple):
     stored: nib.Nifti1Image
     quality: Findings
     views: Views
+    dwi_mask: str
 
 
 # The share of the brain's usual signal under which a voxel has none; noise alone gives more.
@@ -66,19 +67,20 @@ def prepare_series(
         mask = mask_brain(series, gradients, steps.dwi_mask)
     if "largest_displacement_mm" in geometry:
         views.images["after"] = first_b0(series, gradients)
-    return Prepared(series, gradients, mask, stored, merge_findings(cleaning, geometry), views)
+    return Prepared(series, gradients, mask, stored, merge_findings(cleaning, geometry), views, steps.dwi_mask)
 
 
 def fit_maps(prepared: Prepared, fit: str = "WLS") -> tuple[TensorMaps, Findings]:
     """DIPY's tensor, by ``WLS`` or ``OLS``, and the series' measures with their flags. The views gain colour FA."""
-    series, gradients, mask, stored, quality, views = prepared
+    series, gradients, mask, stored, quality, views, dwi_mask = prepared
     quality = judge(quality)
     signal = values(series)[mask]
     tensors, level = fit_voxels(signal, gradients, fit), signal.mean(axis=1)
     data = np.zeros((4, *mask.shape), np.float32)
     data[:, mask] = tensors.fa, tensors.md, tensors.rd, tensors.ad
-    # Where every volume is blank the fit is of rounding errors. Left blank, it is a hole that the gate can see.
-    data[:, mask] *= np.abs(level) > VOID * np.median(level)
+    if dwi_mask == "robust":  # Models of the other chain were trained on maps with every voxel fitted.
+        # Where every volume is blank the fit is of rounding errors. Left blank, it is a hole that the gate can see.
+        data[:, mask] *= np.abs(level) > VOID * np.median(level)
     directions = np.zeros((*mask.shape, 3), np.float32)
     directions[mask] = tensors.evecs[..., 0]
     views.add_colours(data[0], directions, Grid.of(series))
