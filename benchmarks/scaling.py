@@ -1,13 +1,14 @@
-"""How the driver's work grows from 200 to 2,000 people: checking, building the graph, scheduling, and the report.
+"""How the work grows from 200 to 2,000 people: checking, building the graph, scheduling, fitting, and the report.
 
 python benchmarks/scaling.py FOLDER [--people 200 2000] [--nprocs N] [--borrow]
 
-The people are the tests' synthetic T1 blocks of 44 x 16 x 24 voxels, and the study is a small sift-bow, run in full
-on MultiProc. Times are the driver's CPU seconds, so they hold on a busy machine. With chromium on the PATH, opening
-the report is timed too.
+The people are the tests' synthetic T1 blocks of 44 x 16 x 24 voxels, and the study is sift-bow with its default
+vocabularies, in three folds on MultiProc. Times are CPU seconds, so they hold on a busy machine. With chromium on the
+PATH, opening the report is timed too.
 
 With --borrow, most people are given the images and features of one of the first twenty beforehand. Every job is still
 submitted, so building and scheduling are the same, but the scans' jobs have little to do and the scores mean nothing.
+They are also given random regional measures, so that norms are fitted.
 """
 
 import argparse
@@ -25,6 +26,8 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
+
+import numpy as np
 
 from nipype_adsig.allocation import JOB_ENVIRONMENT
 from nipype_adsig.execution.worker import nipype_silenced
@@ -61,18 +64,24 @@ def drive(arguments):
     watched = [(driver, "scans_graph"), (driver, "study_graph"), (driver, "finished_scans")]
     for owner, name in [*watched, (Workflow, "run"), (scheduler.Scheduler, "run"), (scheduler, "run_node")]:
         time_calls(owner, name, spent)
+    # The first look finds nothing, so that borrowed scans are submitted too.
+    looks = iter([lambda plan: {}, driver.finished_scans])
+    driver.finished_scans = lambda plan: next(looks)(plan)
     sys.stdout = sys.stderr
     if main(arguments):
         raise SystemExit(1)
     building = spent["driver.scans_graph"] + spent["driver.study_graph"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    own, jobs = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+    gigabyte = 2**30 if sys.platform == "darwin" else 2**20
     return {
         "graph building, s": building + spent["Workflow.run"] - spent["Scheduler.run"],
         "scheduling, s": spent["Scheduler.run"] - spent["scheduler.run_node"],
         "finding finished scans, s": spent["driver.finished_scans"],
-        "cohort and report, s": spent["scheduler.run_node"],
+        "norms and report, s": spent["scheduler.run_node"],
         "driver in all, s": time.process_time(),
-        "driver's peak memory, GB": peak,
+        "driver's peak memory, GB": own.ru_maxrss / gigabyte,
+        "jobs, s": jobs.ru_utime + jobs.ru_stime,
+        "largest job's memory, GB": jobs.ru_maxrss / gigabyte,
     }
 
 
@@ -87,13 +96,19 @@ def lend_results(root, config, out):
 
     plan = plan_study(root, out, load_settings(config))
     lenders = [run_scan(plan, scan, plan.extractions(), []) for scan in plan.scans[:20]]
+    rng = np.random.default_rng(0)
+
+    def measures():
+        return {f"hippocampus_{side}_volume_mm3": rng.normal(3500, 400) for side in ("left", "right")}
+
     for scan, lender in zip(plan.scans[20:], cycle(lenders)):
         files = {role: plan.derivatives.scan_file(scan, role) for role in lender.outputs}
         for role, file in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             os.link(out / lender.outputs[role], file)
         own = {"scan": scan, "content": scan.key, "fingerprint": scan_fingerprint(plan, scan, None)}
-        status = lender.model_copy(update=own | {"outputs": {r: str(f.relative_to(out)) for r, f in files.items()}})
+        own |= {"outputs": {role: str(file.relative_to(out)) for role, file in files.items()}, "measures": measures()}
+        status = lender.model_copy(update=own)
         status.write(plan.derivatives.scan_file(scan, "status"))
         arrays = {name.partition(":")[2]: array for name, array in read_arrays(*lender.features.values()).items()}
         with patch.object(SiftBow, "extract", return_value=arrays):
@@ -117,6 +132,7 @@ def measure(folder, people, nprocs, borrow):
     make_dataset = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "conftest.py"))["make_tiny_dataset"]
     shutil.rmtree(folder, ignore_errors=True)
     dataset, out, adsig = make_dataset(folder, people), folder / "out", [sys.executable, "-m", "nipype_adsig"]
+    dataset.config.write_text(dataset.config.read_text().partition("[sift-bow]")[0])
     wall, cpu = command_seconds(*adsig, "check", dataset.root)
     figures = {"adsig check, s": cpu, "adsig check, s of wall": wall}
     arguments = dataset.arguments(out, "--plugin=MultiProc", *([f"--nprocs={nprocs}"] if nprocs else []))
@@ -124,6 +140,8 @@ def measure(folder, people, nprocs, borrow):
         in_new_process(lend_results, dataset.root, dataset.config, out)
     figures |= in_new_process(drive, arguments)
     figures["rerun, s"] = command_seconds(*adsig, *arguments)[1]
+    if borrow and not (out / "group" / "deviations.tsv").exists():
+        raise SystemExit("The study fitted no norms")
     figures["report, MB"] = (out / "report.html").stat().st_size / 1e6
     if shutil.which("chromium"):
         figures["opening it, s of wall"] = opening_seconds(out / "report.html")
