@@ -3,7 +3,7 @@
 That is what lets a saved model give the same answers under any later scikit-learn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any, Self
 
@@ -141,13 +141,21 @@ class KernelSVM(ArrayClassifier):
         return scores
 
 
-def _row_space(X: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the rows. An L2-penalised fit lies in it, so wide data shrink without loss."""
+def _in_row_space(X: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """The rows in an orthonormal basis of themselves, and the way back from weights there to weights of features.
+
+    An L2-penalised fit lies in that space, so wide data shrink without loss.
+    """
+    X = np.asarray(X, float)
     if X.shape[1] <= len(X):
-        return np.eye(X.shape[1])
+        return X, lambda weights: weights
     values, vectors = np.linalg.eigh(X @ X.T)
     kept = values >= max(values[-1], 1e-12) * 1e-10
-    return X.T @ (vectors[:, kept] / np.sqrt(values[kept])) if kept.any() else np.eye(X.shape[1], 1)
+    if not kept.any():
+        return np.zeros((len(X), 1)), lambda weights: np.zeros((X.shape[1], weights.shape[1]))
+    vectors, lengths = vectors[:, kept], np.sqrt(values[kept])
+    # The basis itself is as wide as the data, and forming it would cost more than all the rest.
+    return vectors * lengths, lambda weights: X.T @ ((vectors / lengths) @ weights)
 
 
 def _solve_logistic(X: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, np.ndarray]:
@@ -164,15 +172,14 @@ class Logistic(ArrayClassifier):
         self.C = C
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        basis = _row_space(X)
-        weights, self.offsets_ = _solve_logistic(X @ basis, y, self.C / X.shape[1])
-        self.weights_ = basis @ weights
+        rows, widened = _in_row_space(X)
+        weights, self.offsets_ = _solve_logistic(rows, y, self.C / X.shape[1])
+        self.weights_ = widened(weights)
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
         return X @ self.weights_ + self.offsets_
 
     def grid_scores(self, grid: Grid, X: np.ndarray, y: np.ndarray, held_out: np.ndarray) -> list[np.ndarray]:
-        basis = _row_space(X)
-        train, test = X @ basis, held_out @ basis
-        fits = [_solve_logistic(train, y, setting.get("C", self.C) / X.shape[1]) for setting in grid]
-        return [test @ weights + offsets for weights, offsets in fits]
+        rows, widened = _in_row_space(X)
+        fits = [_solve_logistic(rows, y, setting.get("C", self.C) / X.shape[1]) for setting in grid]
+        return [held_out @ widened(weights) + offsets for weights, offsets in fits]
