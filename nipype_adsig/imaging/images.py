@@ -85,6 +85,7 @@ def load_labels(path: StrPath) -> nib.Nifti1Image:
 
 
 def save_image(image: nib.Nifti1Image, path: StrPath) -> str:
+    image.header.set_xyzt_units("mm", "sec")
     with (
         atomic(path) as partial,
         partial.open("wb") as file,

@@ -101,3 +101,7 @@ def test_reordering_to_ras_can_be_undone(order):
     stored = nib.Nifti1Image(DATA, AFFINE).as_reoriented(np.array(order))
     np.testing.assert_array_equal(values(to_ras(stored)), DATA)
     np.testing.assert_array_equal(values(from_ras(DATA, stored)), values(stored))
+
+
+def test_a_saved_image_states_its_units(tmp_path):
+    assert nib.load(save_image(nib.Nifti1Image(DATA, AFFINE), tmp_path / "a.nii.gz")).header.get_xyzt_units()[0] == "mm"
