@@ -87,7 +87,7 @@ def timed(title, command):
     if status:
         raise SystemExit(f"{title} failed")
     wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"{title:<24}{wall:8.1f} s wall {cpu:8.1f} s CPU", flush=True)
+    print(f"{title:<28}{wall:8.1f} s wall {cpu:8.1f} s CPU", flush=True)
     return wall, cpu
 
 
