@@ -1,8 +1,13 @@
 """What this process may use: the job's CPUs and memory, where nipype would take the machine's."""
 
+import atexit
+import ctypes
+import gc
 import math
 import os
+import platform
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -18,8 +23,31 @@ JOB_ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1",
 }
+# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD of mallopt(3), in bytes.
+_MALLOC_OPTIONS = {-1: 128 * 2**20, -3: 32 * 2**20}
 _limited = ContextVar("limited", default=False)
+_is_own_process = ContextVar("is_own_process", default=False)
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def claim_process() -> None:
+    """For our own commands, before the libraries load. A host's process is left as it is."""
+    _is_own_process.set(True)
+    gc.set_threshold(100_000)  # Loading libraries would set off one collection after another.
+    atexit.register(gc.freeze)  # Else Python searches all their objects for garbage as it ends.
+    if platform.libc_ver()[0] == "glibc":
+        # Else each freed image goes back to the system, and a tenth of a job is spent on getting its pages again.
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
+
+
+def is_own_process() -> bool:
+    return _is_own_process.get()
+
+
+def can_fork() -> bool:
+    """A host may have started threads or CUDA, which a fork breaks; and macOS's libraries do not survive one."""
+    return is_own_process() and sys.platform == "linux" and threading.active_count() == 1
 
 
 def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:

@@ -1,49 +1,23 @@
 """Running jobs side by side on this machine."""
 
-import os
 import signal
-import subprocess
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import wait
 
 from nipype.pipeline.engine import Node
 
-from nipype_adsig.allocation import JOB_ENVIRONMENT, allotted_cpus, allotted_memory_gb
+from nipype_adsig.allocation import allotted_cpus, allotted_memory_gb
+from nipype_adsig.execution.processes import Worker
 from nipype_adsig.execution.scheduler import Lost, Outcome, Scheduler
-from nipype_adsig.execution.worker import COMMAND, TIDYING_SECONDS
+from nipype_adsig.execution.worker import TIDYING_SECONDS
 from nipype_adsig.workflows.jobs.in_process import OnDone
 from nipype_adsig.workflows.jobs.nodes import gpu_count
 
 # How far down the queue to look for a job that fits the memory that is left.
 _LOOK_AHEAD = 50
-
-
-class Worker:
-    """In a process group of its own, so that the programs it starts end with it."""
-
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        with theirs:
-            self.process = subprocess.Popen(
-                [*COMMAND, "serve", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                env=os.environ | JOB_ENVIRONMENT,
-                pass_fds=[theirs.fileno()],
-                process_group=0,
-            )
-
-    def send_signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
-
-    def close(self) -> int:
-        self.send_signal(signal.SIGKILL)
-        self.connection.close()
-        self.process.communicate()
-        return self.process.returncode
 
 
 class LocalPlugin(Scheduler):

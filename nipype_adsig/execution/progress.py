@@ -10,11 +10,15 @@ from tqdm import tqdm
 LINE_SECONDS = 30
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # Its thread would keep the driver from forking workers.
+
+
 @contextmanager
 def count_jobs(title: str, total: int) -> Iterator[Callable[[], object]]:
     """Yields the function to call as each job ends."""
     if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        with tqdm(total=total, desc=title, unit="job", disable=not total, miniters=1, smoothing=0) as bar:
+        with _Bar(total=total, desc=title, unit="job", disable=not total, miniters=1, smoothing=0) as bar:
             yield bar.update
         return
     done, start = 0, time.monotonic()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from nipype.pipeline.engine import Node, Workflow
 
-from nipype_adsig.execution.local import LocalPlugin, Worker
+from nipype_adsig.execution.local import LocalPlugin
+from nipype_adsig.execution.processes import Worker
 from nipype_adsig.execution.slurm.plugins import SlurmGraphPlugin, SlurmPlugin
 from nipype_adsig.execution.slurm.queue import SlurmQueue
 from nipype_adsig.execution.worker import nipype_silenced

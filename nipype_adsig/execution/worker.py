@@ -1,8 +1,4 @@
-"""The program that runs nodes for the plugins: ``serve FD`` for a local driver, ``batch FILE`` in a SLURM job.
-
-It is a new interpreter rather than a fork, so it is the same on every system, CUDA works in it, and the
-driver's script needs no ``__main__`` guard.
-"""
+"""What runs nodes for the plugins: ``serve FD`` for a local driver, ``batch FILE`` in a SLURM job."""
 
 import gc
 import logging
@@ -22,7 +18,7 @@ from pathlib import Path
 from nipype.pipeline.engine import Node
 from nipype.pipeline.plugins.tools import report_crash
 
-from nipype_adsig.allocation import one_thread
+from nipype_adsig.allocation import claim_process, one_thread
 from nipype_adsig.errors import JobError
 from nipype_adsig.execution.failures import signals_interrupt, verdict
 from nipype_adsig.files import atomic
@@ -119,11 +115,14 @@ def _serve(driver: Connection) -> int:
     return 0
 
 
-def main() -> int:
-    mode, argument = sys.argv[1:]
-    gc.set_threshold(100_000)  # This process is ours. Loading libraries would set off one collection after another.
+def work(mode: str, argument: str) -> int:
     try:
         with nipype_silenced(), signals_interrupt(), one_thread():
             return _serve(Connection(int(argument))) if mode == "serve" else _batch(Path(argument))
     except KeyboardInterrupt:
         return 1
+
+
+def main() -> int:
+    claim_process()
+    return work(*sys.argv[1:])
