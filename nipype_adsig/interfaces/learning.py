@@ -11,6 +11,7 @@ from nipype_adsig.interfaces.base import InputSpec, Interface
 from nipype_adsig.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from nipype_adsig.study.evaluation.fits import Fits
     from nipype_adsig.study.planning.feature_files import FeatureFiles
     from nipype_adsig.study.records import Cohort
 
@@ -50,21 +51,19 @@ class _Learning(Interface):
     # The kinds of a study's fits that are this interface's.
     kinds: ClassVar[tuple[str, ...]]
 
-    def _run_fits(self, cohort: "Cohort") -> list[str]:
-        """Do this node's part of the cohort's fits, and return their files in the store."""
-        from nipype_adsig.study.evaluation.fits import Fits
+    def _run_fits(self, fits: "Fits") -> list[str]:
+        """Do this node's part of a cohort's fits, and return their files in the store."""
         from nipype_adsig.study.evaluation.jobs import FitJob, fit_jobs
 
-        jobs = [FitJob(**fields) for fields in self.inputs.fits] if self.inputs.fits else fit_jobs(cohort)
+        jobs = [FitJob(**fields) for fields in self.inputs.fits] if self.inputs.fits else fit_jobs(fits.cohort)
         own = [job for job in jobs if job.kind in self.kinds]
         first, step = self.inputs.share or (0, 1)
-        fits = Fits(cohort)
         return [str(file) for job in own[first::step] for file in fits.run(job)]
 
-    def _given_cohort(self) -> "Cohort | None":
-        from nipype_adsig.study.records import Cohort
+    def _given_fits(self) -> "Fits | None":
+        from nipype_adsig.study.evaluation.fits import read_fits
 
-        return Cohort.read(self.inputs.cohort_file) if self.inputs.cohort_file else None
+        return read_fits(self.inputs.cohort_file) if self.inputs.cohort_file else None
 
 
 def _feature_files(inputs: Any, folder: Path, keep_impossible: bool = False) -> "FeatureFiles":
@@ -146,20 +145,20 @@ class CrossValidate(_Learning):
         from nipype_adsig.study.evaluation.results import collect_scores
         from nipype_adsig.tables.io import write_table
 
-        cohort = self._given_cohort()
-        if cohort is None:
+        fits = self._given_fits()
+        if fits is None:
             features = _feature_files(self.inputs, folder)
             features.refuse_leak()
-            cohort = features.cohort()
-        stored = self._run_fits(cohort)
+            fits = Fits(features.cohort())
+        stored = self._run_fits(fits)
         if self.inputs.fits or self.inputs.share:  # Some of the folds have no score.
             return {"stored_files": stored}
-        scores = collect_scores(Fits(cohort))
+        scores = collect_scores(fits)
         return {
             "stored_files": stored,
             "predictions_file": write_table(folder / "predictions.tsv", scores.predictions()),
             "metrics_file": write_table(folder / "metrics.tsv", scores.metrics),
-            "exclusions_file": _write_exclusions(cohort, folder),
+            "exclusions_file": _write_exclusions(fits.cohort, folder),
         }
 
 
@@ -186,8 +185,8 @@ class TrainClassifier(_Learning):
         from nipype_adsig.study.evaluation.task_data import TaskData
         from nipype_adsig.study.models.model import train_model
 
-        if cohort := self._given_cohort():
-            return {"stored_files": self._run_fits(cohort)}
+        if fits := self._given_fits():
+            return {"stored_files": self._run_fits(fits)}
         features = _feature_files(self.inputs, folder)
         cohort = features.cohort(validated=False)
         data, file = TaskData(cohort, cohort.tasks[0], cohort.experiments[0]), folder / "classifier.adsig"
@@ -229,11 +228,11 @@ class Classify(_Learning):
         from nipype_adsig.study.models.model import load_model
         from nipype_adsig.tables.io import write_table
 
-        cohort = self._given_cohort()
-        if cohort and not self.inputs.classifier_file:
-            return {"stored_files": self._run_fits(cohort)}
+        fits = self._given_fits()
+        if fits and not self.inputs.classifier_file:
+            return {"stored_files": self._run_fits(fits)}
         model = load_model(self.inputs.classifier_file)
-        cohort = cohort or _feature_files(self.inputs, folder, keep_impossible=True).visits_for(model)
+        cohort = fits.cohort if fits else _feature_files(self.inputs, folder, keep_impossible=True).visits_for(model)
         table, incomparable = classify(model, cohort, cohort.members)
         outputs = {"predictions_file": write_table(folder / "predictions.tsv", table)}
         if self.inputs.cohort_file:

@@ -142,21 +142,26 @@ class KernelSVM(ArrayClassifier):
 
 
 def _in_row_space(X: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """The rows along their principal axes, and the way back from weights there to weights of features.
+    """The centred rows along their principal axes, and the way back from weights there to weights of features.
 
     An L2-penalised fit lies in that space, so wide data shrink without loss.
     """
-    X = np.asarray(X, float)
     if X.shape[1] <= len(X):
-        axes = np.linalg.eigh(X.T @ X)[1]
-        return X @ axes, lambda weights: axes @ weights
-    values, vectors = np.linalg.eigh(X @ X.T)
+        centred = X - X.mean(axis=0)
+        axes = np.linalg.eigh(centred.T @ centred)[1]
+        return centred @ axes, lambda weights: axes @ weights
+    # Centring the products spares a copy of the data.
+    products = X @ X.T
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(products)
     kept = values >= max(values[-1], 1e-12) * 1e-10
     if not kept.any():
         return np.zeros((len(X), 1)), lambda weights: np.zeros((X.shape[1], weights.shape[1]))
-    vectors, lengths = vectors[:, kept], np.sqrt(values[kept])
+    vectors = vectors[:, kept] - vectors[:, kept].mean(axis=0)
+    lengths = np.sqrt(values[kept])
     # The basis itself is as wide as the data, and forming it would cost more than all the rest.
-    return vectors * lengths, lambda weights: X.T @ ((vectors / lengths) @ weights)
+    return vectors * lengths, lambda weights: (((vectors / lengths) @ weights).T @ X).T
 
 
 def log_shares(scores: np.ndarray) -> np.ndarray:
@@ -172,8 +177,8 @@ def logistic_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> list[tup
     of their losses solves them all.
     """
     n_classes = y.max() + 1
-    centre = X.mean(axis=0)
-    rows, widened = _in_row_space(X - centre)
+    X = np.asarray(X, float)
+    rows, widened = _in_row_space(X)
     design = np.column_stack([rows, np.ones(len(y))])
     row_weights = balanced_weights(y)
     targets = np.eye(n_classes)[:, y] * row_weights
@@ -192,8 +197,10 @@ def logistic_path(X: np.ndarray, y: np.ndarray, Cs: Sequence[float]) -> list[tup
         return (shrinkage * weights).sum() / 2 - (targets * logs).sum(), (gradient * units).ravel()
 
     solution = fmin_l_bfgs_b(loss_and_gradient, np.zeros(shape).ravel(), factr=1, pgtol=5e-7, maxiter=1000)[0]
-    fits = [(widened(own[:, :-1].T), own[:, -1]) for own in solution.reshape(shape) * units]
-    return [(weights, offsets - centre @ weights) for weights, offsets in fits]
+    fits = (solution.reshape(shape) * units).reshape(-1, design.shape[1])
+    weights = widened(fits[:, :-1].T)
+    offsets = fits[:, -1] - X.mean(axis=0) @ weights
+    return list(zip(np.split(weights, len(Cs), axis=1), np.split(offsets, len(Cs)), strict=True))
 
 
 class Logistic(ArrayClassifier):

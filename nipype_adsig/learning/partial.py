@@ -15,13 +15,16 @@ class SeenFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Sequence[np.ndarray], y: object = None) -> Self:
         features = np.reshape(X, (len(X), -1))
-        self.kept_ = np.flatnonzero(np.isfinite(features).mean(axis=0) >= self.share)
-        self.fill_ = np.nanmean(features[:, self.kept_], axis=0)
+        seen = np.isfinite(features)
+        counts = seen.sum(axis=0, dtype=np.int32)
+        self.kept_ = np.flatnonzero(counts / len(X) >= self.share)
+        self.fill_ = features.sum(axis=0, where=seen)[self.kept_] / counts[self.kept_].astype(features.dtype)
         return self
 
     def transform(self, X: Sequence[np.ndarray]) -> np.ndarray:
-        features = np.array([scan.ravel()[self.kept_] for scan in X])
-        return np.where(np.isnan(features), self.fill_, features)
+        features = np.array([scan.take(self.kept_) for scan in X])
+        np.copyto(features, self.fill_, where=np.isnan(features))
+        return features
 
 
 class PyramidCells(TransformerMixin, BaseEstimator):

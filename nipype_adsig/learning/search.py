@@ -13,12 +13,13 @@ from sklearn.utils.validation import validate_data
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.calibration import CalibratedClassifier
 from nipype_adsig.learning.classifiers import ArrayClassifier, KernelSVM, Logistic, class_indices
-from nipype_adsig.learning.corrections.confounds import ConfoundRemover, without_confounds
+from nipype_adsig.learning.corrections.confounds import ConfoundRemover
 from nipype_adsig.learning.encoders import Columns, NamedValues, with_drawn_values
 from nipype_adsig.learning.final import FinalEstimator, Grid
+from nipype_adsig.learning.folds import InnerFold
 from nipype_adsig.learning.regressors import LinearRidge
 from nipype_adsig.learning.scores.metrics import inner_auc
-from nipype_adsig.learning.selection import FisherSelector, Selector, standardisation
+from nipype_adsig.learning.selection import FisherSelector, Selector
 from nipype_adsig.learning.splits import Split, row_groups, smallest_class, stratified_folds
 from nipype_adsig.learning.trees import BoostedTrees, RandomForest
 
@@ -96,14 +97,13 @@ class Search(BaseEstimator):
         selectors = [self._selector(keep, final.needs_scaling) for keep in self.keep]
         folds = []
         for train, test in splits:
-            clean = without_confounds(self.confounds, features, X, train, encoder)[1]
-            mean, scale = standardisation(clean[train], final.needs_scaling)
-            scaled = (clean - mean) / scale
-            merits = selectors[0].merits(clean[train], y[train])
+            prepared = InnerFold(self.confounds, X, train, test).prepare(features, final.needs_scaling, encoder)
+            of_fold = final.with_groups(groups[train])
+            merits = selectors[0].merits(prepared.train, y[train]) if min(self.keep) < 1 else None
             scores = []
             for selector in selectors:
-                kept = scaled[:, selector.best(merits)]
-                scores += final.with_groups(groups[train]).grid_scores(grid, kept[train], y[train], kept[test])
+                kept = slice(None) if merits is None else selector.best(merits)
+                scores += of_fold.grid_scores(grid, prepared.train[:, kept], y[train], prepared.test[:, kept])
             folds.append(scores)
         tested = np.concatenate(folds, axis=1)
         held_out = np.zeros((len(tested), len(y), *tested.shape[2:]))
@@ -126,9 +126,11 @@ class Search(BaseEstimator):
     ) -> tuple[Any, np.ndarray]:
         """Fit the chosen steps on ``rows``. Return the final estimator and the features that it saw."""
         final = clone(self._search_space()[0]).set_params(**choice.setting).with_groups(groups[rows])
-        self.confounds_, features = without_confounds(self.confounds, choice.features, X, rows, choice.encoder)
-        self.selector_ = self._selector(choice.keep, final.needs_scaling).fit(features[rows], y[rows])
-        selected = self.selector_.transform(features[rows])
+        fold = InnerFold(self.confounds, X, np.arange(len(y))[rows])
+        prepared = fold.prepare(choice.features, scaled=False, encoder=choice.encoder)
+        self.confounds_ = prepared.confounds
+        self.selector_ = self._selector(choice.keep, final.needs_scaling).fit(prepared.train, y[rows])
+        selected = self.selector_.transform(prepared.train)
         return final.fit(selected, y[rows]), selected
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:

@@ -23,8 +23,18 @@ def standardisation(X: np.ndarray, wanted: bool = True) -> tuple[np.ndarray, np.
     """Each feature's mean and spread; the spread of a constant feature is taken as 1. Unless ``wanted``, 0 and 1."""
     if not wanted:
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
-    mean, spread = X.mean(axis=0), X.std(axis=0)
-    return mean, np.where(spread > 1e-10 * np.abs(mean) + 1e-12, spread, 1.0)
+    return standardise(X.astype(np.float64), len(X))
+
+
+def standardise(X: np.ndarray, fitted_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standardise ``X`` in place by its first rows, and return their :func:`standardisation`."""
+    fitted = X[:fitted_rows]
+    mean = fitted.mean(axis=0)
+    X -= mean
+    spread = np.sqrt(np.einsum("ij,ij->j", fitted, fitted) / fitted_rows)
+    scale = np.where(spread > 1e-10 * np.abs(mean) + 1e-12, spread, 1.0)
+    X *= 1 / scale
+    return mean, scale
 
 
 class Selector(TransformerMixin, BaseEstimator):

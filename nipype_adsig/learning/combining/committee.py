@@ -8,16 +8,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils.validation import check_consistent_length
 
 from nipype_adsig.errors import InputError
 from nipype_adsig.learning.calibration import CalibratedClassifier, fit_sharpness
 from nipype_adsig.learning.classifiers import ArrayClassifier, Logistic, class_indices
-from nipype_adsig.learning.corrections.confounds import ConfoundRemover, without_confounds
-from nipype_adsig.learning.final import Grid
+from nipype_adsig.learning.corrections.confounds import ConfoundRemover
+from nipype_adsig.learning.folds import InnerFold
 from nipype_adsig.learning.scores.metrics import inner_auc
 from nipype_adsig.learning.search import inner_splits
-from nipype_adsig.learning.selection import standardisation
-from nipype_adsig.learning.splits import Split, row_groups
+from nipype_adsig.learning.splits import row_groups
 
 
 class Member(BaseEstimator):
@@ -36,27 +36,12 @@ class Member(BaseEstimator):
         self.encoder_ = clone(self.encoder).fit(X)
         return self.encoder_.transform(X)
 
-    def _standardised(self, features: np.ndarray, X: pd.DataFrame, train: np.ndarray, scaled: bool) -> np.ndarray:
-        self.confounds_, features = without_confounds(self.confounds, features, X, train)
-        self.mean_, self.scale_ = standardisation(features[train], scaled)
-        return (features - self.mean_) / self.scale_
-
-    def grid_scores(
-        self,
-        classifier: ArrayClassifier,
-        grid: Grid,
-        features: np.ndarray,
-        X: pd.DataFrame,
-        y: np.ndarray,
-        split: Split,
-    ) -> list[np.ndarray]:
-        train, test = split
-        matrix = self._standardised(features, X, train, classifier.needs_scaling)
-        return classifier.grid_scores(grid, matrix[train], y[train], matrix[test])
-
-    def learn_classes(self, classifier: ArrayClassifier, features: np.ndarray, X: pd.DataFrame, y: np.ndarray) -> None:
-        matrix = self._standardised(features, X, np.arange(len(y)), classifier.needs_scaling)
-        self.classifier_ = classifier.fit(matrix, y)
+    def learn_classes(self, classifier: ArrayClassifier, features: np.ndarray, y: np.ndarray, rows: InnerFold) -> None:
+        prepared = rows.prepare(features, classifier.needs_scaling)
+        self.confounds_ = prepared.confounds
+        self.mean_ = prepared.mean
+        self.scale_ = prepared.scale
+        self.classifier_ = classifier.fit(prepared.train, y)
 
     def log_odds(self, X: pd.DataFrame) -> np.ndarray:
         features = self.encoder_.transform(X)
@@ -103,6 +88,7 @@ class Committee(CalibratedClassifier):
     def fit(self, X: pd.DataFrame, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """``groups`` names each row's person, where a person has several rows."""
         self.classes_, labels = class_indices(y)
+        check_consistent_length(X, labels)
         people = row_groups(groups, len(labels))
         splits = inner_splits(labels, people, self.inner_folds, self.random_state)
         classifier = Logistic() if self.classifier is None else self.classifier
@@ -112,18 +98,21 @@ class Committee(CalibratedClassifier):
         if not features:
             raise InputError("the training scans have no part of the regions in common")
         scores = np.empty((len(grid), len(features), len(labels), len(self.classes_)))
-        for number, (name, matrix) in enumerate(features.items()):
-            for split in splits:
-                of_fold = classifier.with_groups(people[split[0]])
-                scores[:, number, split[1]] = members[name].grid_scores(of_fold, grid, matrix, X, labels, split)
+        for train, test in splits:
+            fold = InnerFold(self.confounds, X, train, test)
+            of_fold = classifier.with_groups(people[train])
+            for number, matrix in enumerate(features.values()):
+                prepared = fold.prepare(matrix, classifier.needs_scaling)
+                scores[:, number, test] = of_fold.grid_scores(grid, prepared.train, labels[train], prepared.test)
         weights = np.array([[fit_sharpness(member, labels) for member in setting] for setting in scores])
         sums = np.einsum("gm,gmrc->grc", weights, scores)
         aucs = inner_auc(sums, labels, splits).round(10)
         best = aucs.argmax()
         self.members_ = {name: members[name] for name in features}
+        everyone = InnerFold(self.confounds, X, np.arange(len(labels)))
         for number, (name, member) in enumerate(self.members_.items()):
             chosen = clone(classifier).set_params(**grid[best]).with_groups(people)
-            member.learn_classes(chosen, features[name], X, labels)
+            member.learn_classes(chosen, features[name], labels, everyone)
             member.weight_ = float(weights[best, number])
             member.inner_auc_ = float(inner_auc(scores[best, number], labels, splits))
         self.inner_auc_ = float(aucs[best])

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import blas
 from sklearn.base import BaseEstimator
 
 from nipype_adsig.learning.disclosure import rounded_range
@@ -38,6 +40,25 @@ def _site_effects(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def slope_limits(values: np.ndarray) -> np.ndarray:
     """A slope holds only near the values that it came from: ageing at 80 says nothing of a brain of 25."""
     return np.transpose([rounded_range([own.min() - own.std(), own.max() + own.std()]) for own in values.T])
+
+
+@dataclass
+class Terms:
+    """Some rows' centred covariates, and a column for each site that says who belongs to it."""
+
+    design: np.ndarray
+    membership: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Terms":
+        return Terms(self.design[rows], self.membership[rows])
+
+    @cached_property
+    def model(self) -> np.ndarray:
+        return np.column_stack([self.design, self.membership, ~self.membership.any(axis=1)])
+
+    @cached_property
+    def solver(self) -> np.ndarray:
+        return np.linalg.pinv(self.model, rcond=1e-10)
 
 
 class ConfoundRemover(BaseEstimator):
@@ -85,54 +106,50 @@ class ConfoundRemover(BaseEstimator):
         said = np.array([str(site).casefold() for site in table[self.site]], object)
         return said[:, None] == np.array([site.casefold() for site in self.sites_], object)
 
-    def fit(self, features: np.ndarray, table: pd.DataFrame, encoder: BaseEstimator | None = None) -> Self:
-        """``encoder`` is the fitted one that made the features."""
-        corrected = np.ones(features.shape[1], bool)
-        corrected[self.spared_features(encoder)] = False
+    def terms(self, table: pd.DataFrame) -> Terms:
+        return Terms(self._design(table), self._membership(table))
+
+    def fit_terms(self, table: pd.DataFrame) -> Self:
+        """The first half of :meth:`fit`, which needs no features."""
         if self.covariates:
             self.encoder_ = Columns(self.covariates).fit(table)
             self.limits_ = slope_limits(self.encoder_.transform(table))
         sizes = Counter(table[self.site].dropna().astype(str) if self.site else ())
         self.sites_ = sorted(site for site, size in sizes.items() if size >= SMALLEST_SITE)
-        design, membership = self._design(table), self._membership(table)
-        model = np.column_stack([design, membership, ~membership.any(axis=1)])
-        coefficients = np.linalg.pinv(model, rcond=1e-10) @ features
-        self.slopes_ = coefficients[: design.shape[1]] * corrected
+        return self
+
+    def fit_effects(self, features: np.ndarray, terms: Terms, encoder: BaseEstimator | None = None) -> Self:
+        corrected = np.ones(features.shape[1], bool)
+        corrected[self.spared_features(encoder)] = False
+        coefficients = terms.solver @ features
+        self.slopes_ = coefficients[: terms.design.shape[1]] * corrected
         if not self.sites_:
             return self
         self.mean_ = features.mean(axis=0)
-        self.scale_ = standardisation(features - model @ coefficients)[1]
+        self.scale_ = standardisation(features - terms.model @ coefficients)[1]
         self.site_shifts_ = [np.zeros(len(corrected)) for _ in self.sites_]
         self.site_scales_ = [np.ones(len(corrected)) for _ in self.sites_]
-        for members, shift, scale in zip(membership.T, self.site_shifts_, self.site_scales_, strict=True):
-            z = (features[members] - design[members] @ self.slopes_ - self.mean_) / self.scale_
+        for members, shift, scale in zip(terms.membership.T, self.site_shifts_, self.site_scales_, strict=True):
+            z = (features[members] - terms.design[members] @ self.slopes_ - self.mean_) / self.scale_
             shift[corrected], scale[corrected] = _site_effects(z[:, corrected])
         return self
 
+    def remove_effects(self, features: np.ndarray, terms: Terms) -> None:
+        """In place, on a C-contiguous matrix of doubles: for wide features, copies would be most of the cost."""
+        if terms.design.size and features.size:
+            blas.dgemm(-1.0, self.slopes_.T, terms.design.T, 1.0, features.T, overwrite_c=True)
+        for site, members in enumerate(terms.membership.T):
+            z = (features[members] - self.mean_) / self.scale_
+            features[members] = (z - self.site_shifts_[site]) / self.site_scales_[site] * self.scale_ + self.mean_
+
+    def fit(self, features: np.ndarray, table: pd.DataFrame, encoder: BaseEstimator | None = None) -> Self:
+        """``encoder`` is the fitted one that made the features."""
+        return self.fit_terms(table).fit_effects(features, self.terms(table), encoder)
+
     def transform(self, features: np.ndarray, table: pd.DataFrame) -> np.ndarray:
-        corrected = features - self._design(table) @ self.slopes_
-        for site, members in enumerate(self._membership(table).T):
-            z = (corrected[members] - self.mean_) / self.scale_
-            corrected[members] = (z - self.site_shifts_[site]) / self.site_scales_[site] * self.scale_ + self.mean_
+        corrected = np.array(features, np.float64, order="C")
+        self.remove_effects(corrected, self.terms(table))
         return corrected
-
-
-def without_confounds(
-    confounds: ConfoundRemover | None,
-    features: np.ndarray,
-    table: pd.DataFrame,
-    train: np.ndarray | slice = slice(None),
-    encoder: BaseEstimator | None = None,
-) -> tuple[ConfoundRemover | None, np.ndarray]:
-    """A copy of ``confounds`` fitted on the rows ``train``, and the features of all the rows after it.
-
-    Each inner fold needs its own. Residuals of one regression are tied to each other, so that with many
-    features a held-out person would look unlike the training people of their own age.
-    """
-    if confounds is None:
-        return None, features
-    fitted = copy(confounds).fit(features[train], table.iloc[train], encoder)  # Cloning costs as much as the fit.
-    return fitted, fitted.transform(features, table)
 
 
 class ScoreCorrection(BaseEstimator):

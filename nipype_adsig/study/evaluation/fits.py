@@ -1,12 +1,13 @@
 """Running a study's fits, and finding their results in the store."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from nipype_adsig.allocation import is_own_process
 from nipype_adsig.files import read_json, write_json
 from nipype_adsig.learning.evaluation import evaluate
 from nipype_adsig.learning.own.storage import UnsavableError
@@ -128,3 +129,13 @@ class Fits:
     def unsaved(self) -> list[str]:
         """Return each reason for which a model could not be saved."""
         return list(dict.fromkeys(read_json(file) for file in self._trained() if file.name == _UNSAVED_FILE))
+
+
+@lru_cache(maxsize=1)
+def _latest_fits(cohort_json: bytes) -> Fits:
+    return Fits(Cohort.model_validate_json(cohort_json))
+
+
+def read_fits(cohort_file: str) -> Fits:
+    """A worker keeps the features for its next job. A host's process, which may live for days, does not."""
+    return _latest_fits(Path(cohort_file).read_bytes()) if is_own_process() else Fits(Cohort.read(cohort_file))

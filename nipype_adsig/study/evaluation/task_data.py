@@ -26,7 +26,7 @@ from nipype_adsig.study.planning.overlap import NOT_GIVEN
 from nipype_adsig.study.records import Cohort
 
 # Raise it when the evaluator or a shared estimator changes its results, so that cached folds are redone.
-EVALUATOR_VERSION = 5
+EVALUATOR_VERSION = 6
 
 
 def _order_by_content(cohort: Cohort, table: pd.DataFrame, people: np.ndarray, y: np.ndarray) -> np.ndarray:
