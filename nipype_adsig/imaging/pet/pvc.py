@@ -30,6 +30,9 @@ LAYERS_MM = (3, 7, 13)
 MARGIN_MM = 22
 # T1 is read at about this spacing, to find each tissue's share of a PET voxel.
 FINE_MM = 1.3
+# Only this middle share of the way between two tissues' levels counts as a mixture. The rest is the spread of one
+# tissue, which would otherwise take from grey matter at both ends and so inflate its uptake.
+MIXED_RANGE = 0.5
 
 
 def transfer_means(
@@ -78,7 +81,7 @@ def _tissue_shares(intensity: np.ndarray, levels: Levels) -> tuple[np.ndarray, n
     """The share of tissue and of white matter. A voxel that mixes two tissues lies between their levels."""
 
     def ramp(low: float, high: float) -> np.ndarray:
-        return np.clip((intensity - low) / (high - low), 0, 1).astype(np.float32)
+        return np.clip(((intensity - low) / (high - low) - 0.5) / MIXED_RANGE + 0.5, 0, 1).astype(np.float32)
 
     # Small ventricles make CSF seem brighter than it is, and stripping makes it blacker.
     csf = float(np.clip(levels.csf, 0.25 * levels.grey, 0.5 * levels.grey))
