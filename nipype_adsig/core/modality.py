@@ -53,6 +53,9 @@ class Acquisition:
     def check_shared_space(self, scan: "Scan") -> None:
         """Raise ``InputError`` if ``--roi-image`` cannot take the place of the scan's registration."""
 
+    def check_together(self, scans: list["Scan"], recipe: Any) -> None:
+        """Raise ``InputError`` if one recipe cannot serve all these scans of the modality."""
+
     def has_protocol(self, scan: "Scan") -> bool:
         """Whether the scan's protocol can be trusted enough to be compared with the others'."""
         return True

@@ -18,7 +18,7 @@ from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.regions.drawings import check_atlas
 from nipype_adsig.modalities import MODALITIES
-from nipype_adsig.settings import PREPROCESSING, Settings
+from nipype_adsig.settings import Settings
 from nipype_adsig.study.cohort.people import people_table, refuse_bad_columns
 from nipype_adsig.study.cohort.protocols import check_protocols, cohort_traits, keep_shared_runs
 from nipype_adsig.study.cohort.timeline import site_column, time_scans, timed_visits, unstudied_visits
@@ -117,8 +117,9 @@ def with_every_scan(plan: Plan, shell: str | None = None) -> Plan:
     """``shell`` is the one to fit, in place of the commonest."""
     found = dataset_scans(plan.source, plan.settings)
     plan.scans = accepted_scans(plan, {plan.source: found}, shell)
-    if plan.settings.of(PREPROCESSING).get("pet-calibration"):  # A lab's line holds for one tracer.
-        only_tracer(plan.scans)
+    for name, modality in MODALITIES.items():
+        if own := [scan for scan in plan.scans if scan.modality == name]:
+            modality.acquisition.check_together(own, plan.settings.recipe(name))
     time_scans(plan, found)
     _check_outputs(plan)
     return plan

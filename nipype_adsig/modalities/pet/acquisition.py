@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nipype_adsig.bids.acquisition import pet_history as history
-from nipype_adsig.bids.acquisition.tracers import sidecar_of, tracer_key, tracer_of
+from nipype_adsig.bids.acquisition.tracers import only_tracer, sidecar_of, tracer_key, tracer_of
 from nipype_adsig.bids.scans import Companions, Scan, parse_name
 from nipype_adsig.core.modality import Acquisition
 from nipype_adsig.errors import InputError
@@ -81,6 +81,10 @@ class PetAcquisition(Acquisition):
     def check_shared_space(self, scan: Scan) -> None:
         if scan.is_raw:
             raise InputError("--roi-image cannot serve PET that is not yet SUVR: the reference region needs the atlas")
+
+    def check_together(self, scans: list[Scan], recipe: PetRecipe) -> None:
+        if recipe.pet_calibration:  # A lab's line holds for one tracer.
+            only_tracer(scans)
 
     def protocol(self, scan: Scan, recipe: PetRecipe) -> dict[str, str]:
         for mask in centaur_files(recipe.centaur_masks) if recipe.centaur_masks else ():
