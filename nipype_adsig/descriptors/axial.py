@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 
-from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.descriptors.scan import ScanImages, sample
+from nipype_adsig.imaging.grids import Grid
 
 # The template's field of view, which is also that of the 91 x 109 x 91 grid.
 _TEMPLATE_CENTRE = np.array([0.0, -18, 18])
@@ -41,7 +42,7 @@ def axial_slices(scan: ScanImages, name: str, count: int, most_pixels: int, wind
     pixel_mm = max(extent[columns], extent[rows]) / pixels
     axes = np.eye(3)[:, [across, rows, columns]] * [extent[across] / count, -pixel_mm, pixel_mm]
     shape = np.array([count, pixels, pixels])
-    box = Box(tuple(shape), to_scan @ from_matvec(axes, axes @ (1 - shape) / 2))
+    box = Grid(tuple(shape), to_scan @ from_matvec(axes, axes @ (1 - shape) / 2))
     slices = np.clip(sample(scan.map(name), box, order=1, mode="grid-constant") / window, 0, 1)
     if most_pixels < pixels:
         slices = np.array([cv2.resize(s, (most_pixels, most_pixels), interpolation=cv2.INTER_AREA) for s in slices])

@@ -4,7 +4,8 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
-from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.descriptors.scan import ScanImages, sample
+from nipype_adsig.imaging.grids import Grid
 
 
 def coronal_slices(
@@ -35,6 +36,6 @@ def coronal_slices(
     axes = scan.rotation @ np.diag([pixel_mm, 1, -pixel_mm])
     slices = []
     for depth in np.clip(back + length * (np.arange(count) + 0.5) / count, depths.min(), depths.max()):
-        plane = Box((columns, 1, rows), from_matvec(axes, scan.rotation @ [corner[0], depth, corner[2]]))
+        plane = Grid((columns, 1, rows), from_matvec(axes, scan.rotation @ [corner[0], depth, corner[2]]))
         slices.append(sample(scan.map(name), plane, order=1, mode="grid-constant")[:, 0].T)
     return ndimage.median_filter(scan.scaled(name, np.array(slices)), size=(1, 3, 3))

@@ -11,7 +11,7 @@ from nipype_adsig.core.regions import Region
 from nipype_adsig.descriptors.lobes import Lobe
 from nipype_adsig.descriptors.morphometry import anatomy_of, describe_lobe, tissue_levels
 from nipype_adsig.descriptors.reference import rough_pose
-from nipype_adsig.descriptors.scan import Box, ScanImages
+from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.descriptors.voxels import INDIVIDUAL_EXTENT_MM, individual_centre, labelled_regions
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.grids import Grid, resample, values
@@ -40,7 +40,7 @@ def _individual_patch(scan: ScanImages, maps: Sequence[str], region: Region, lab
     half = np.array(INDIVIDUAL_EXTENT_MM) / 2
     grid = Grid.box(-half, half, 2.0)
     pose = from_matvec(scan.rotation, individual_centre(scan, region, label))
-    share = scan.mask([label], Box(grid.shape, pose @ grid.affine)).astype(np.float32)
+    share = scan.mask([label], grid.moved(pose)).astype(np.float32)
     return Lobe(pose, Grid.of(scan.map(maps[0])), grid, [(share, np.zeros(grid.shape))])
 
 

@@ -6,14 +6,14 @@ import nibabel as nib
 import numpy as np
 
 from nipype_adsig.core.regions import PAPER_REGIONS
-from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.descriptors.scan import ScanImages, sample
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, values
 from nipype_adsig.imaging.pet.regions import is_standard, region_mask
 
 
 class Region(NamedTuple):
-    box: Box
+    box: Grid
     mask: np.ndarray
 
 
@@ -49,6 +49,6 @@ def _atlas_region(suvr: nib.Nifti1Image, labels: tuple[int, ...], voxel_mm: floa
     grid = Grid.of(suvr)
     member = region_mask(labels)
     points = grid.points(member)
-    box = Box(*Grid.box(points.min(axis=0), points.max(axis=0), voxel_mm))
+    box = Grid.box(points.min(axis=0), points.max(axis=0), voxel_mm)
     # Zero marks what the scanner did not see.
     return Region(box, sample(grid.image(member & (values(suvr) != 0)), box, order=1) > 0.49)

@@ -15,21 +15,14 @@ from nipype_adsig.bids.region_names import choose_regions, regions_of_scan
 from nipype_adsig.core.maps import OWN_MAPS, WINDOWS
 from nipype_adsig.core.regions import MASK, UNSIDED, RegionSet
 from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.grids import Grid
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.regions.labelled import labelled_voxels
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Box:
-    """A grid along the head's own right, anterior and superior axes; ``affine`` leads to the scan's mm."""
-
-    shape: tuple[int, ...]
-    affine: np.ndarray
-
-
-def sample(image: nib.Nifti1Image, box: Box, order: int, mode: str = "nearest") -> np.ndarray:
+def sample(image: nib.Nifti1Image, box: Grid, order: int, mode: str = "nearest") -> np.ndarray:
     """The image's values on the box; only the part of the image near the box is touched."""
     to_voxels = np.linalg.inv(image.affine) @ box.affine
     corners = apply_affine(to_voxels, _corners(box.shape))
@@ -141,16 +134,16 @@ class ScanImages:
         voxels, found = self._labelled
         return apply_affine(self.regions.affine, voxels[np.isin(found, labels)])
 
-    def box(self, labels: Sequence[int], margin_mm: float, voxel_mm: float = 1.0) -> Box:
-        """Around the labels with a margin, cut to the field of view."""
+    def box(self, labels: Sequence[int], margin_mm: float, voxel_mm: float = 1.0) -> Grid:
+        """Along the head's own axes, around the labels with a margin, and cut to the field of view."""
         inside = self.points(labels) @ self.rotation
         view = apply_affine(self.regions.affine, _corners(self.regions.shape)) @ self.rotation
         low = np.maximum(inside.min(axis=0) - margin_mm, view.min(axis=0))
         high = np.minimum(inside.max(axis=0) + margin_mm, view.max(axis=0))
         shape = np.floor((high - low) / voxel_mm + 1e-3).astype(int) + 1
-        return Box(tuple(shape), nib.affines.from_matvec(self.rotation * voxel_mm, self.rotation @ low))
+        return Grid(tuple(shape), nib.affines.from_matvec(self.rotation * voxel_mm, self.rotation @ low))
 
-    def mask(self, labels: Sequence[int], box: Box, share: float = 0.49) -> np.ndarray:
+    def mask(self, labels: Sequence[int], box: Grid, share: float = 0.49) -> np.ndarray:
         (voxels, found), member = self._labelled, np.zeros(self.regions.shape, np.uint8)
         member[tuple(voxels[np.isin(found, labels)].T)] = 1
         return sample(nib.Nifti1Image(member, self.regions.affine), box, order=1, mode="grid-constant") > share
@@ -159,8 +152,12 @@ class ScanImages:
         """The value that counts as white. T1 has no units, so there it is the white matter near the regions."""
         if name != "T1w":
             return self.windows.get(name, WINDOWS.get(name, 1.0))
+        return self._white_matter
+
+    @cached_property
+    def _white_matter(self) -> float:
         labels = [label for side in self.sides().values() for label in side]
-        nearby = sample(self.map(name), self.box(labels, margin_mm=10, voxel_mm=2), order=1)
+        nearby = sample(self.map("T1w"), self.box(labels, margin_mm=10, voxel_mm=2), order=1)
         return max(1.1 * float(np.percentile(nearby, 95)), 1e-12)
 
     def has_window(self, name: str) -> bool:
@@ -183,7 +180,7 @@ class ScanImages:
             )
             raise UnusableScanError("quality", f"{reason}: if its units differ, give --map-window {name}=VALUE")
 
-    def windowed(self, name: str, box: Box, order: int = 2) -> np.ndarray:
+    def windowed(self, name: str, box: Grid, order: int = 2) -> np.ndarray:
         """The map on the box, :meth:`scaled`."""
         key = (name, box.shape, box.affine.tobytes(), order)
         return self.remembered(key, lambda: self.scaled(name, sample(self.map(name), box, order))).copy()

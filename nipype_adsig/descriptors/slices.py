@@ -1,6 +1,7 @@
 """Local descriptors on a region's sagittal, coronal and axial slices."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,17 +9,18 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from nipype_adsig.descriptors.keypoints import sift_slice, surf_slice
-from nipype_adsig.descriptors.scan import Box, ScanImages, sample
+from nipype_adsig.descriptors.scan import ScanImages, sample
 from nipype_adsig.errors import UnusableScanError
+from nipype_adsig.imaging.grids import Grid
 
 CONTEXT_MM = 10
 DESCRIBERS = {"sift": sift_slice, "surf": surf_slice}
 
 
-def _mirrored(box: Box) -> Box:
+def _mirrored(box: Grid) -> Grid:
     flip = np.diag([-1.0, 1, 1, 1])
     flip[0, 3] = box.shape[0] - 1
-    return Box(box.shape, box.affine @ flip)
+    return Grid(box.shape, box.affine @ flip)
 
 
 def _enlarged(image: np.ndarray, zoom: int) -> np.ndarray:
@@ -60,6 +62,15 @@ def describe_region(
     return dict(scan.remembered(("keypoints", *recipe), lambda: _described(scan, *recipe)))
 
 
+def _surroundings(scan: ScanImages, side: str, margin_mm: float) -> tuple[Grid, np.ndarray]:
+    """Return the box around one side's regions, and its voxels whose keypoints count."""
+    labels = scan.sides()[side]
+    box = scan.box(labels, margin_mm + CONTEXT_MM)
+    if side == "right":
+        box = _mirrored(box)
+    return box, ndimage.distance_transform_edt(~scan.mask(labels, box)) <= margin_mm
+
+
 def _described(
     scan: ScanImages, maps: Sequence[str], descriptor: str, margin_mm: float, upright: bool
 ) -> dict[str, np.ndarray]:
@@ -68,10 +79,8 @@ def _described(
     step, zoom = (1, 2) if fine else (2, 1)
     zoom += descriptor == "surf"
     descriptors, places = [], []
-    for side, labels in scan.sides().items():
-        box = scan.box(labels, margin_mm + CONTEXT_MM)
-        box = _mirrored(box) if side == "right" else box
-        near = ndimage.distance_transform_edt(~scan.mask(labels, box)) <= margin_mm
+    for side in scan.sides():
+        box, near = scan.remembered(("near", side, margin_mm), partial(_surroundings, scan, side, margin_mm))
         volumes = [_grey(scan, name, scan.windowed(name, box)) for name in maps]
         to_template = np.linalg.inv(scan.from_template) @ box.affine
         for plane in range(3):
@@ -101,5 +110,5 @@ def patch_at(scan: ScanImages, name: str, place: np.ndarray, pixels: int = 40) -
     affine = np.eye(4)
     affine[:3, :3] = scan.rotation * width / pixels
     affine[:3, 3] = apply_affine(scan.from_template, place[:3]) - affine[:3, :3] @ ((shape - 1) / 2)
-    values = sample(scan.map(name), Box(tuple(shape), affine), order=2)
+    values = sample(scan.map(name), Grid(tuple(shape), affine), order=2)
     return _grey(scan, name, scan.scaled(name, values)).take(0, plane).T[::-1]

@@ -7,7 +7,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from nipype_adsig.core.regions import AMYGDALA, HIPPOCAMPUS, Region
-from nipype_adsig.descriptors.scan import Box, ScanImages
+from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid
 from nipype_adsig.imaging.regions.drawings import drawn_points
@@ -52,7 +52,7 @@ def _extent(region: Region, label: int) -> tuple[int, ...]:
     return tuple(np.ceil(2 * (abs(points - points.mean(axis=0)).max(axis=0) + _RIM_MM)).astype(int).tolist())
 
 
-def _boxes(scan: ScanImages) -> Iterator[Box]:
+def _boxes(scan: ScanImages) -> Iterator[Grid]:
     linear = scan.from_template[:3, :3]
     for region, label in labelled_regions(scan):
         if region.individual:
@@ -61,7 +61,7 @@ def _boxes(scan: ScanImages) -> Iterator[Box]:
         else:
             shape = _extent(region, label)
             centre = scan.points([label]).mean(axis=0)
-        yield Box(shape, from_matvec(linear, centre - linear @ (np.array(shape) - 1) / 2))
+        yield Grid(shape, from_matvec(linear, centre - linear @ (np.array(shape) - 1) / 2))
 
 
 def voxel_positions(scan: ScanImages, voxel_mm: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.imaging.grids import bounds, grown
+from nipype_adsig.imaging.images import load_image
 
 # FreeSurfer's label number -> volume of the probabilistic atlas.
 ATLAS_VOLUMES = dict(zip(sorted(MEDIAL.labels), (102, 103, 110, 111), strict=True))
@@ -33,8 +34,7 @@ def template_file() -> Path:
 @cache
 def load_template() -> nib.Nifti1Image:
     """The template as float32, on the grid of :func:`template_file`."""
-    image = nib.Nifti1Image.from_filename(template_file())
-    return nib.Nifti1Image(image.get_fdata(dtype=np.float32), image.affine)
+    return load_image(template_file())
 
 
 def atlas_volumes(name: str, numbers: Iterable[int]) -> tuple[dict[int, np.ndarray], np.ndarray]:
@@ -65,7 +65,8 @@ def load_atlas() -> dict[int, nib.Nifti1Image]:
 def load_brain_mask() -> nib.Nifti1Image:
     """The template's brain with its ventricles and cisterns, parts of which are stored as zero."""
     template = load_template()
-    padded = np.pad(np.asarray(template.dataobj) > 0, 3)
+    # In C order, in which scipy labels twice as fast.
+    padded = np.pad(np.ascontiguousarray(np.asarray(template.dataobj) > 0), 3)
     closed = ~grown(~grown(padded, 2), 2)
     outside = ndimage.label(~closed)[0] == 1
     return nib.Nifti1Image((~outside)[3:-3, 3:-3, 3:-3].astype(np.uint8), template.affine)

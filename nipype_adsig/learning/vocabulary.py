@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from nipype_adsig.errors import InputError
 _POOL, _DESCRIPTORS_A_WORD, _STEPS = 16000, 20, 4
 # The share of a vocabulary's words that a descriptor counts for, on average.
 _SOFTNESS = 0.05
+# The rows of the descriptors whose nearest word is that of a feature, and their distances from it.
+Members = tuple[np.ndarray, np.ndarray]
 
 
 def nearest_words(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
@@ -29,9 +32,15 @@ def signature(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
     return np.sqrt(counts / max(counts.sum(), 1))
 
 
-def _word(descriptors: np.ndarray, words: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.flatnonzero(nearest_words(descriptors, words) == number)
-    return rows, np.linalg.norm(descriptors[rows] - words[number], axis=1)
+def _members(descriptors: np.ndarray, vocabularies: np.ndarray, numbers: Sequence[int]) -> list[Members]:
+    """``numbers`` count on through the vocabularies."""
+    nearest = cache(lambda which: nearest_words(descriptors, vocabularies[which]))
+    found = []
+    for number in numbers:
+        which, word = divmod(number, vocabularies.shape[1])
+        rows = np.flatnonzero(nearest(which) == word)
+        found.append((rows, np.linalg.norm(descriptors[rows] - vocabularies[which, word], axis=1)))
+    return found
 
 
 def _sample(scans: Sequence[np.ndarray], size: int, n_words: int, rng: np.random.Generator) -> np.ndarray:
@@ -80,9 +89,8 @@ class BagOfWords(TransformerMixin, BaseEstimator):
     def transform(self, X: Sequence[np.ndarray]) -> np.ndarray:
         return np.array([signature(scan, self.words_) for scan in X])
 
-    def word(self, descriptors: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of ``descriptors`` that count for a feature, and their distances from its word."""
-        return _word(descriptors, self.words_, number)
+    def members(self, descriptors: np.ndarray, features: Sequence[int]) -> list[Members]:
+        return _members(descriptors, self.words_[None], features)
 
 
 class Vocabularies(TransformerMixin, BaseEstimator):
@@ -144,9 +152,8 @@ class Vocabularies(TransformerMixin, BaseEstimator):
         counts = np.array([[self._counts(closeness) for closeness in self._closeness(scan)] for scan in X])
         return np.sqrt(counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)).reshape(len(X), -1)
 
-    def word(self, descriptors: np.ndarray, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of ``descriptors`` whose nearest word is that of a feature, and their distances from it."""
-        return _word(self._reduced(descriptors), self.words_[number // self.n_words], number % self.n_words)
+    def members(self, descriptors: np.ndarray, features: Sequence[int]) -> list[Members]:
+        return _members(self._reduced(descriptors), self.words_, features)
 
 
 def words_encoder(n_words: int, vocabularies: int, seed: int) -> BagOfWords | Vocabularies:

@@ -33,7 +33,7 @@ def test_a_descriptor_counts_for_its_nearest_word_and_a_few_more():
     lone = bag.transform([row[None] for row in descriptors[0]]) > 0
     assert lone.sum(axis=1).mean() == pytest.approx(2 * 5, rel=0.25)
     for number in (3, 150):
-        rows, distances = bag.word(descriptors[0], number)
+        [(rows, distances)] = bag.members(descriptors[0], [number])
         assert lone[rows, number].all() and len(rows) == len(distances)
     assert not bag.transform([descriptors[0][:0]]).any()
 

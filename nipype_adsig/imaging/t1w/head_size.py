@@ -50,7 +50,8 @@ def _edge_depths(profiles: np.ndarray) -> np.ndarray:
     Where the band begins depends on the brain, but where it ends does not.
     """
     # The median of neighbouring rays has no sulci or vessels in it.
-    profiles = ndimage.gaussian_filter1d(np.median(profiles[_neighbours()], axis=1), 1.0, axis=1)
+    around = np.sort(profiles[_neighbours()], axis=1)
+    profiles = ndimage.gaussian_filter1d(around[:, around.shape[1] // 2], 1.0, axis=1)
     scalp = DEPTHS_MM[np.where(DEPTHS_MM > 3, profiles, 0).argmax(axis=1), None]
     between = np.where((DEPTHS_MM > -3) & (scalp > DEPTHS_MM), profiles, np.inf)
     darkest = between.min(axis=1, keepdims=True)

@@ -6,6 +6,7 @@ from itertools import product
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
+from numpy.polynomial.polynomial import polyvander
 from scipy.spatial import KDTree
 
 from nipype_adsig.core.regions import HIPPOCAMPUS
@@ -47,7 +48,10 @@ def without_shading(image: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Ima
     terms = _powers(white_points()[found > 0])
     weights = _upper_quartile_fit(terms, np.log(found[found > 0]))
     coarse = Grid.of(shrink(image, 5.0))
-    log_field = _powers(apply_affine(np.linalg.inv(affine), coarse.points())) @ weights - np.median(terms @ weights)
+    points = apply_affine(np.linalg.inv(affine), coarse.points())
+    # In pieces that fit the processor's cache.
+    log_field = np.concatenate([_powers(piece) @ weights for piece in np.array_split(points, 32)])
+    log_field -= np.median(terms @ weights)
     field = coarse.image(np.exp(np.clip(log_field, -3, 3)).reshape(coarse.shape))
     return Grid.of(image).image(values(image) / resample(field, Grid.of(image), mode="nearest"))
 
@@ -74,9 +78,9 @@ def _powers(points: np.ndarray) -> np.ndarray:
     scaled = (points - [0, -18, 10]) / [70, 88, 75]
     # Held level beyond the brain, where a polynomial would run away.
     scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1)
-    x, y, z = (np.vander(axis, DEGREE + 1, increasing=True).T for axis in scaled.T)
+    x, y, z = (polyvander(axis, DEGREE).T for axis in scaled.T)
     orders = [order for order in product(range(DEGREE + 1), repeat=3) if sum(order) <= DEGREE]
-    return np.column_stack([x[i] * y[j] * z[k] for i, j, k in orders])
+    return np.array([x[i] * y[j] * z[k] for i, j, k in orders]).T
 
 
 @cache

@@ -12,8 +12,8 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from nipype_adsig.bids.outputs.derivatives import TEMPLATE
-from nipype_adsig.descriptors.scan import Box, sample
 from nipype_adsig.files import atomic
+from nipype_adsig.imaging.grids import Grid, resample
 from nipype_adsig.imaging.images import save_image
 from nipype_adsig.imaging.templates import load_template
 from nipype_adsig.methods.base import Exhibit, Training
@@ -55,10 +55,10 @@ def save_map(location: nib.Nifti1Image, stem: Path, desc: str, shared: bool) -> 
     return file.name
 
 
-def background(box: Box, training: Training, name: str, shared: bool) -> np.ndarray:
+def background(grid: Grid, training: Training, name: str, shared: bool) -> np.ndarray:
     """The template, or in a shared space the mean of some scans."""
     scans = [training.images(row, name).map(name) for row in range(min(len(training.y), _AVERAGED_SCANS)) if shared]
-    return np.mean([sample(image, box, 1, "grid-constant") for image in scans or [load_template()]], axis=0)
+    return np.mean([resample(image, grid) for image in scans or [load_template()]], axis=0)
 
 
 def mark_sides(axis: Axes, plane: int, x_mm: float = 0) -> None:
@@ -83,12 +83,9 @@ def draw_location(
 
     The exhibit lists the peaks, and its caption is the end of a sentence on where the first one is.
     """
-    box, values, shared = (
-        Box(location.shape, location.affine),
-        np.asarray(location.dataobj),
-        shared_space(training, name),
-    )
-    anatomy = background(box, training, name, shared)
+    values = np.asarray(location.dataobj)
+    shared = shared_space(training, name)
+    anatomy = background(Grid.of(location), training, name, shared)
     peak = np.unravel_index(values.argmax(), values.shape)
     axes = figure.subplot_mosaic([[1, 2], [0, 2]], gridspec_kw={"left": 0.02, "right": 0.98, "wspace": 0.04})
     for plane, axis in axes.items():

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from nipype_adsig.descriptors.scan import Box, sample
+from nipype_adsig.imaging.grids import Grid, resample
 from nipype_adsig.methods.base import Training
 from nipype_adsig.methods.explain.location import SMOOTHING_MM
 
@@ -25,7 +25,7 @@ def pattern_map(training: Training, maps: Sequence[str], score: np.ndarray, with
 
     def values(row: int, name: str) -> np.ndarray:
         scan = training.images(row, name)
-        found = sample(scan.map(name), Box(shape, scan.from_template @ grid), 1, "grid-constant")
+        found = resample(scan.map(name), Grid(shape, scan.from_template @ grid))
         return scan.scaled(name, found)
 
     explained = np.zeros(shape)
@@ -33,5 +33,5 @@ def pattern_map(training: Training, maps: Sequence[str], score: np.ndarray, with
         scans = np.array([values(row, name) for row in rows])
         explained += (np.tensordot(standard, scans, 1) / len(rows) / (scans.std(axis=0) + _LEAST_SPREAD)) ** 2
     smooth = nib.Nifti1Image(ndimage.gaussian_filter(explained, SMOOTHING_MM / _STEP), grid)
-    pattern = sample(smooth, Box(within.shape, within.affine), 1) * np.asarray(within.dataobj)
+    pattern = resample(smooth, Grid.of(within), mode="nearest") * np.asarray(within.dataobj)
     return nib.Nifti1Image(pattern / (pattern.max() or 1), within.affine)

@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from nipype_adsig.descriptors.morphometry import lobe_layers
-from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.descriptors.voxels import voxel_positions
 from nipype_adsig.imaging.grids import Grid
 from nipype_adsig.methods.base import Exhibit, Experiment, Training, channel_column
@@ -89,7 +88,7 @@ def _explain(layers: Mapping[str, _Layer], fitted: Any, training: Training, stem
     files, peaks = {}, []
     for row, (title, pattern) in enumerate(patterns.items()):
         name = layers[title].name
-        anatomy = background(Box(pattern.shape, pattern.affine), training, name, shared)
+        anatomy = background(Grid.of(pattern), training, name, shared)
         _draw_row(figure, row, title, pattern, anatomy, most)
         desc = "pattern"
         if len(layers) > 1:

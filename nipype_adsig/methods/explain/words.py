@@ -1,5 +1,6 @@
 """What a bag-of-words model looks at: its most telling words as patches, where they fall, and what they see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from scipy import ndimage, stats
 
 from nipype_adsig.descriptors.slices import patch_at, patch_mm
 from nipype_adsig.learning.selection import fisher_scores
+from nipype_adsig.learning.vocabulary import Members
 from nipype_adsig.methods.base import Channel, Exhibit, Experiment, Training, channel_column
 from nipype_adsig.methods.explain.location import density_map, draw_location, save_map, shared_space
 from nipype_adsig.methods.explain.pattern import pattern_map
@@ -47,11 +49,18 @@ def _telling_words(experiment: Experiment, fitted: Any, training: Training) -> l
     signs = np.sign(features[y == y.max()].mean(axis=0) - features[y == 0].mean(axis=0))
     kept, words = fitted.selector_.selected_, list[_Word]()
     best = kept[np.argsort(-scores[kept], kind="stable")[:_CANDIDATES]]
+    best = best[scores[best] > 0]
+    width = features.shape[1] // len(experiment.channels)
+    found: dict[int, Sequence[Members]] = {}
+    for offset, (channel, bag) in enumerate(zip(experiment.channels, fitted.encoder_.encoders_, strict=True)):
+        own = best[best // width == offset]
+        by_scan = [bag.members(scan, own % width) for scan in X[channel_column(channel)]]
+        found |= dict(zip(own, zip(*by_scan, strict=True), strict=True))
     claimed: dict[Channel, set[tuple[int, int]]] = {channel: set() for channel in experiment.channels}
-    for feature in best[scores[best] > 0]:
-        offset, number = divmod(feature, features.shape[1] // len(experiment.channels))
-        channel, bag = experiment.channels[offset], fitted.encoder_.encoders_[offset]
-        members, distances = zip(*(bag.word(scan, number) for scan in X[channel_column(channel)]), strict=True)
+    for feature in best:
+        offset, number = divmod(feature, width)
+        channel = experiment.channels[offset]
+        members, distances = zip(*found[feature], strict=True)
         keypoints = {(row, member) for row, own in enumerate(members) for member in own.tolist()}
         if len(keypoints - claimed[channel]) <= len(keypoints) / 2:
             continue

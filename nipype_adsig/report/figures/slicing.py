@@ -7,10 +7,11 @@ from pathlib import Path
 import cv2
 import nibabel as nib
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from nipype_adsig.files import atomic, write_text
+from nipype_adsig.imaging.grids import Grid
 
 SAGITTAL, CORONAL, AXIAL = range(3)
 CLOSE_MM = (110.0, 92.0)
@@ -34,18 +35,23 @@ class Slice:
     zoom: int = 2
 
     def sample(self, image: nib.Nifti1Image) -> np.ndarray:
-        """Only the samples that fall in the image are interpolated, which for a region's mask are few."""
+        """Only the rectangle that the image covers is interpolated, which for a region's mask is small."""
         width, height = self.size
-        to_voxels = np.linalg.inv(image.affine)
-        axes = (to_voxels[:3, :3] @ self.rotation).T * self.step_mm
-        across, up = (axes[axis, :, None, None] for axis in range(3) if axis != self.plane)
-        middle = apply_affine(to_voxels, self.rotation @ self.centre)
-        index = middle[:, None, None] + across * (np.arange(width) - (width - 1) / 2)
-        index = index + up * ((height - 1) / 2 - np.arange(height)[:, None])
-        inside = ((index > -0.5) & (index < np.reshape(image.shape, (3, 1, 1)) - 0.5)).all(axis=0)
-        samples = np.zeros((height, width), np.float32)
-        samples[inside] = ndimage.map_coordinates(image.dataobj, index[:, inside], np.float32, 1, mode="nearest")
-        return cv2.resize(samples, None, fx=self.zoom, fy=self.zoom, interpolation=cv2.INTER_CUBIC)
+        across, up = np.delete(self.rotation.T, self.plane, axis=0) * self.step_mm
+        corner = self.rotation @ self.centre - across * (width - 1) / 2 + up * (height - 1) / 2
+        grid = Grid((1, height, width), from_matvec(np.column_stack([np.cross(across, up), -up, across]), corner))
+        samples = np.zeros(grid.shape, np.float32)
+        near = grid.box_around(Grid.of(image))
+        if samples[near].size:
+            samples[near] = ndimage.affine_transform(
+                image.dataobj,
+                np.linalg.solve(image.affine, grid.part(near).affine),
+                output_shape=samples[near].shape,
+                output=np.float32,
+                order=1,
+                mode="grid-constant",
+            )
+        return cv2.resize(samples[0], None, fx=self.zoom, fy=self.zoom, interpolation=cv2.INTER_CUBIC)
 
 
 @dataclass
@@ -80,7 +86,7 @@ def _tight_mask(points: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
     low = voxels.min(axis=0) - 1
     inside = np.zeros(voxels.max(axis=0) - low + 2, np.uint8)
     inside[tuple((voxels - low).T)] = 1
-    return nib.Nifti1Image(inside, affine @ nib.affines.from_matvec(np.eye(3), low))
+    return nib.Nifti1Image(inside, affine @ from_matvec(np.eye(3), low))
 
 
 class Slicer:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nipype_adsig.descriptors.layout import likeness
-from nipype_adsig.descriptors.scan import Box
 from nipype_adsig.errors import InputError
+from nipype_adsig.imaging.grids import Grid
 from nipype_adsig.learning.targets.kinds import trainable
 from nipype_adsig.study.cohort.people import feature_table
 from nipype_adsig.study.cohort.protocols import (
@@ -56,7 +56,7 @@ def _check_layout(model: Model, out_dir: Path, member: Member) -> RangeCheck:
     if not all(status.outputs for status in member.statuses.values()):
         return check
     for name, layout in model.layouts.items():
-        view = member_view(out_dir, member, name, Box(tuple(layout["shape"]), layout["affine"]))
+        view = member_view(out_dir, member, name, Grid(tuple(layout["shape"]), layout["affine"]))
         correlation = likeness(view, layout["mean"])
         warning_limit, error_limit = layout["limits"]
         if correlation < warning_limit:

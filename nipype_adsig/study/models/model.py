@@ -19,9 +19,10 @@ from nipype_adsig.core.maps import modality_of
 from nipype_adsig.core.recipe import SEGMENTER_VERSION
 from nipype_adsig.core.target import Target, model_stem
 from nipype_adsig.descriptors.layout import coarse_view, surroundings, usual_layout
-from nipype_adsig.descriptors.scan import Box, ScanImages
+from nipype_adsig.descriptors.scan import ScanImages
 from nipype_adsig.errors import InputError, last_line
 from nipype_adsig.files import StrPath, read_json, write_json
+from nipype_adsig.imaging.grids import Grid
 from nipype_adsig.imaging.images import load_labels
 from nipype_adsig.learning.disclosure import rounded_range, shared_counts, without_personal_values
 from nipype_adsig.learning.evaluation import fit_fresh
@@ -164,7 +165,7 @@ def member_profile(member: Member, experiment: Experiment) -> dict[str, float]:
     return {name: value for name, value in profile.items() if name.split()[0] in experiment.maps}
 
 
-def member_view(out_dir: Path, member: Member, name: str, box: Box) -> np.ndarray:
+def member_view(out_dir: Path, member: Member, name: str, box: Grid) -> np.ndarray:
     status = member.statuses[modality_of(name)]
     return coarse_view(str(out_dir / status.outputs[name]), status.fingerprint, box)
 
