@@ -17,7 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from nipype_adsig.allocation import JOB_ENVIRONMENT
+from nipype_adsig.allocation import JOB_ENVIRONMENT, claim_process
 
 STUDY = {"repeats": 1, "inner_folds": 3}
 ADSIG = [sys.executable, "-m", "nipype_adsig"]
@@ -122,6 +122,7 @@ def main():
     parser.add_argument("--direct", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.direct:
+        claim_process()  # As the command does, so that its settings for memory do not count in the workflow's favour.
         return direct_study(arguments.folder, Path(arguments.direct[0]), json.loads(arguments.direct[1]))
 
     people = arguments.participants

@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from nipype.pipeline.engine import Node, Workflow
@@ -34,6 +35,12 @@ logger = logging.getLogger(__name__)
 
 def _job_count(workflow: Workflow) -> int:
     return sum(isinstance(node, JobNode) and not node.brief for node in workflow._graph)
+
+
+def _share_libraries() -> None:
+    """Load now what the driver will need in the end, so that the workers that it forks have it too."""
+    for module in ("study.evaluation.fits", "report.publishing"):
+        import_module(f"nipype_adsig.{module}")
 
 
 def _set_aside(plan: Plan, result: Path | None) -> None:
@@ -84,6 +91,7 @@ class _Driver:
             return self.finish(init_preprocessing_wf(work), "Scans")
         if len(work.done) < len(plan.scans) and plan.settings.plugin != "SLURMGraph":
             # A driver that stays can see the scans through first. It then knows which fits are missing, and their size.
+            _share_libraries()
             self.run(init_cohort_wf(work), "Scans")
             work = replace(work, done=finished_scans(plan))
         if len(work.done) < len(plan.scans):
@@ -93,6 +101,7 @@ class _Driver:
             return plan.derivatives.report
         from nipype_adsig.study.evaluation.fits import Fits  # It loads scikit-learn.
 
+        _share_libraries()
         work = replace(work, cohort=cohort, fits=Fits(cohort).missing())
         return self.finish(init_study_wf(work), "Folds and models")
 

@@ -14,6 +14,7 @@ from nipype_adsig.bids.other_tools import with_other_tools
 from nipype_adsig.bids.region_names import with_default_regions
 from nipype_adsig.bids.rejections import read_rejections
 from nipype_adsig.bids.scans import Scan, chosen_people, describe_dataset, find_scans, is_synthetic
+from nipype_adsig.core.maps import OPTIONAL_MAPS, modality_of
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.files import StrPath
 from nipype_adsig.imaging.regions.drawings import check_atlas
@@ -24,7 +25,7 @@ from nipype_adsig.study.cohort.protocols import check_protocols, cohort_traits, 
 from nipype_adsig.study.cohort.timeline import site_column, time_scans, timed_visits, unstudied_visits
 from nipype_adsig.study.evaluation.jobs import forecasts
 from nipype_adsig.study.planning.candidates import find_candidates, scans_by_visit
-from nipype_adsig.study.planning.design import design_experiments, design_tasks, refuse_nobody
+from nipype_adsig.study.planning.design import FREE_WATER_NEEDS, design_experiments, design_tasks, refuse_nobody
 from nipype_adsig.study.planning.external import mark_by_column, refuse_overlap
 from nipype_adsig.study.planning.families import with_families
 from nipype_adsig.study.planning.folders import check_folders, check_results_fit, check_scan_folders
@@ -110,7 +111,19 @@ def plan_preprocessing(bids_dir: StrPath, out_dir: StrPath, settings: Settings) 
     bids_dir, out_dir, settings
         As for :func:`plan_study`.
     """
-    return with_every_scan(start_plan(bids_dir, out_dir, settings))
+    plan = with_every_scan(start_plan(bids_dir, out_dir, settings))
+    plan.notes += _lacking_maps(plan)
+    return plan
+
+
+def _lacking_maps(plan: Plan) -> list[str]:
+    """Return a note for each map that was asked for and that only some acquisitions give."""
+    notes = []
+    for name in [name for name in plan.settings.maps if name in OPTIONAL_MAPS]:
+        own = [scan for scan in plan.scans if scan.modality == modality_of(name)]
+        if lacking := sum(name not in scan.maps for scan in own):
+            notes.append(f"{lacking} of {len(own)} scans give no {name}. {FREE_WATER_NEEDS}.")
+    return notes
 
 
 def with_every_scan(plan: Plan, shell: str | None = None) -> Plan:

@@ -77,6 +77,19 @@ def test_a_stopped_driver_leaves_no_worker_and_resumes(study, reference, adsig, 
     assert not study.leftovers()
 
 
+@linux_only
+def test_the_command_forks_its_workers_and_replaces_a_killed_one(study, reference, until):
+    with locked(study.out / "sub-002" / "log" / "sub-002_T1w_status.json"):  # The third job stops here.
+        driver = study.start("--plugin", "MultiProc", "--nprocs", 1)
+        until(lambda: len(list(study.out.glob("work/runs/*/*/scan_*"))) == 3 or driver.poll() is not None)
+        [worker] = workers_of(driver)
+        assert Path(f"/proc/{worker}/cmdline").read_text() == Path(f"/proc/{driver.pid}/cmdline").read_text()
+        os.kill(int(worker), signal.SIGKILL)
+    printed = driver.communicate(timeout=400)[0]
+    assert driver.returncode == 0 and printed.count("Experiments:") == 1, printed
+    assert study.predictions() == reference.predictions()
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_linear_stops_at_a_signal_that_nipype_would_swallow(study, adsig, monkeypatch, number):
     calls, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -57,9 +57,9 @@ def explain_coefficients(fitted: Any, training: Training, names: Sequence[str], 
     answer = f"the log-odds of {training.classes[-1]} against {training.classes[0]}"
     if hasattr(fitted, "regressor_"):
         answer = f"the {fitted.predicts}"
+    which = f"The {SHOWN} largest of {len(table)} coefficients" if len(table) > SHOWN else "The coefficients"
     caption = (
-        f"The {min(len(table), SHOWN)} largest coefficients among {len(names)} features: the change in "
-        f"{answer} for one standard deviation more, with the "
+        f"{which}: the change in {answer} for one standard deviation more, with the "
         "others held still. Related features share or offset a coefficient, so each one's correlation with the "
         "model's answer is given too."
     )

@@ -30,6 +30,7 @@ from nipype_adsig.tables.people.visits import Visit
 DEFAULT_METHODS = ["sift-bow", "ensemble"]
 FEWEST_FOR_OUTCOME = 8
 FEWEST_EVENTS = 5
+FREE_WATER_NEEDS = "Free water needs diffusion scans of two shells or more, and the built-in back end"
 _FALLBACK_MAPS = [modality.usual_maps for modality in MODALITIES.values()]
 
 
@@ -42,7 +43,7 @@ def _maps_for(spec: str, method: Method, settings: Settings, present: Collection
         listed = " ".join(m for m in (*OWN_MAPS, *further_maps(sorted(present))) if m in present)
         known = f"the labelled people have {listed or 'none'}"
         if missing[0] in OPTIONAL_MAPS:
-            known += ". Free water needs diffusion scans of two shells or more, and the built-in back end"
+            known += f". {FREE_WATER_NEEDS}"
         raise InputError(f"{spec} needs the map {missing[0]!r}, but {known}")
     usual = ([name for name in maps if name in present] for maps in (method.paper_maps, *_FALLBACK_MAPS))
     if chosen := asked or next(filter(None, usual), [name for name in OWN_MAPS if name in present]):

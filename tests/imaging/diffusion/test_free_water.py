@@ -15,6 +15,7 @@ from nipype_adsig.imaging.diffusion.free_water import fit_free_water
 from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.shells import free_water_volumes, tensor_volumes
 from nipype_adsig.settings import Settings
+from nipype_adsig.study.plan import plan_preprocessing
 
 
 def table(counts):
@@ -80,3 +81,16 @@ def test_only_scans_of_several_shells_get_the_maps_and_never_beside_another_tool
     assert [scan.maps[4:] for scan in with_free_water(scans, Settings())] == [[], ["FW", "MDt", "FAt"]]
     scans[0].files["FW"] = "sub-0_param-fw_dwimap.nii"
     assert [scan.maps[4:] for scan in with_free_water(scans, Settings())] == [["FW"], []]
+
+
+def test_the_participant_level_says_that_one_shell_gives_no_free_water(tmp_path):
+    gradients = table({1000: 12})
+    stem = tmp_path / "bids" / "sub-1" / "dwi" / "sub-1_dwi"
+    stem.parent.mkdir(parents=True)
+    nib.save(nib.Nifti1Image(np.ones((9, 9, 9, len(gradients.bvals)), np.float32), np.eye(4)), f"{stem}.nii")
+    np.savetxt(f"{stem}.bval", [gradients.bvals])
+    np.savetxt(f"{stem}.bvec", gradients.bvecs.T)
+    (tmp_path / "bids" / "dataset_description.json").write_text('{"Name": "one shell", "BIDSVersion": "1.10.0"}')
+    for maps, notes in ((["FA"], 0), (["FA", "FW"], 1)):
+        plan = plan_preprocessing(tmp_path / "bids", tmp_path / "out", Settings(maps=maps))
+        assert sum(note.startswith("1 of 1 scans give no FW. Free water needs") for note in plan.notes) == notes
