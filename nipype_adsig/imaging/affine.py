@@ -77,7 +77,11 @@ def intensity_bins(intensities: np.ndarray, count: int = 16) -> np.ndarray:
 
 def _unexplained(basis: np.ndarray) -> Mismatch:
     """One less the squared multiple correlation."""
-    expected = linalg.orth((basis - basis.mean(axis=0)).reshape(len(basis), -1))
+    centred = (basis - basis.mean(axis=0, dtype=float)).reshape(len(basis), -1)
+    # An orthonormal basis, at a fraction of the cost of an SVD of all the rows.
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    kept = variances > 1e-10 * variances[-1]
+    expected = centred @ (axes[:, kept] / np.sqrt(variances[kept]))
 
     def mismatch(found: np.ndarray) -> tuple[float, np.ndarray]:
         found = found - found.mean()

@@ -5,9 +5,10 @@ decomposed in batches, averages fewer estimates and takes a fraction of a second
 """
 
 import numpy as np
+from scipy import sparse
 
 STRIDE = 3
-BATCH = 1024
+BATCH = 256
 
 
 def denoise_volumes(series: np.ndarray, mask: np.ndarray) -> None:
@@ -23,10 +24,13 @@ def denoise_volumes(series: np.ndarray, mask: np.ndarray) -> None:
     for start in range(0, len(blocks), BATCH):
         voxels = blocks[start : start + BATCH]
         filtered, trust = _filter(series[np.unravel_index(voxels, mask.shape)].astype(float))
-        # Within one position of the block, no voxel comes twice.
-        for position in range(len(block)):
-            total[voxels[:, position]] += filtered[:, position] * trust[:, None]
-            weight[voxels[:, position]] += trust
+        # A sparse product adds up the blocks where they overlap. A batch touches only a run of the voxels.
+        first = voxels.min()
+        places = (voxels - first).ravel()
+        shares = sparse.csc_array((trust.repeat(len(block)), places, np.arange(len(places) + 1)))
+        touched = slice(first, first + shares.shape[0])
+        total[touched] += shares @ filtered.reshape(len(places), -1)
+        weight[touched] += shares.sum(axis=1)
     done = (weight > 0).reshape(mask.shape)
     total /= np.maximum(weight, 1e-6)[:, None]
     np.copyto(series, total.reshape(series.shape), where=done[..., None])
@@ -58,7 +62,7 @@ def _components(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _filter(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Drop the components of noise; trust simple blocks more."""
     volumes = blocks.shape[2]
-    mean = blocks.mean(axis=1, keepdims=True)
+    mean = np.full((1, blocks.shape[1]), 1 / blocks.shape[1]) @ blocks
     centred = blocks - mean
     _, components, noise_count = _components(centred)
     kept = components * (np.arange(volumes) >= noise_count[:, None])[:, None, :]

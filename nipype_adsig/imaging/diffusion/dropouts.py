@@ -52,7 +52,7 @@ def find_dropouts(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndarra
     signal = np.array([data[(*own.T, index)] for index, own in enumerate(nearest)])
     logs = np.log(np.maximum(signal, 0.01 * np.median(signal) + 1e-30))
     # In CSF the weighted signal is mostly noise.
-    level = np.median(logs[gradients.weighted] if gradients.weighted.any() else logs, axis=0)
+    level = _upper_median(logs[gradients.weighted] if gradients.weighted.any() else logs)
     tissue = level > np.median(level) - 0.9
     seen = (moved == nearest).all(axis=2)[:, tissue]
     found = [_along(axis, nearest[:, tissue, axis], seen, logs[:, tissue], gradients, grid) for axis in (2, 1, 0)]
@@ -105,13 +105,13 @@ def _along(
     losses = np.zeros(counts.shape)
     for own in (np.flatnonzero((shells == shell) & judged.any(axis=1)) for shell in np.unique(shells)):
         if len(own) == 1 and not gradients.weighted[own[0]] and gradients.weighted.any():
-            ratios = logs[own[0]] - np.median(logs[gradients.weighted], axis=0)
+            ratios = logs[own[0]] - _upper_median(logs[gradients.weighted])
             losses[own] = _lone_losses(ratios, slices[own[0]], judged[own[0]])
         if len(own) < 2:
             continue
         weights = _weights(gradients.bvecs[own])
         # Drop-outs spoil each other's predictions, so the suspects are first picked by a cruder one.
-        loss = slice_losses(own, logs[own] - np.quantile(logs[own], 0.5, axis=0, method="higher"))
+        loss = slice_losses(own, logs[own] - _upper_median(logs[own]))
         drift = np.clip(np.nanmedian(loss, axis=1, keepdims=True), -MOST_DRIFT, MOST_DRIFT)
         level = logs[own] + drift.astype(np.float32)
         dark = loss - drift > LEAST_LOSS
@@ -135,6 +135,11 @@ def _lone_losses(ratios: np.ndarray, slices: np.ndarray, judged: np.ndarray) -> 
     dark = ndimage.median_filter(profile, 9, mode="mirror") - profile > LEAST_LONE_LOSS
     losses[numbers] = np.interp(numbers, numbers[~dark], profile[~dark]) - profile
     return np.maximum(losses, 0)
+
+
+def _upper_median(logs: np.ndarray) -> np.ndarray:
+    """Over the volumes. For so few, sorting is several times as fast as numpy's median."""
+    return np.sort(logs, axis=0)[len(logs) // 2]
 
 
 def _weights(bvecs: np.ndarray) -> np.ndarray:

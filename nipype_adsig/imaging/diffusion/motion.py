@@ -9,7 +9,7 @@ from scipy import linalg, ndimage
 
 from nipype_adsig.imaging.affine import Model, intensity_bins, register_points
 from nipype_adsig.imaging.diffusion.gradients import Gradients, prediction_weights
-from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, values
+from nipype_adsig.imaging.grids import Grid, bounds, resample, sample, shrink, smooth, values
 
 POINTS = 12_000
 # Shells whose b-values differ by more than this factor are aligned apart.
@@ -40,6 +40,7 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
         align(index, b0, "rigid")
     from_b0 = intensity_bins(b0)
     small = Grid.of(volumes[0])
+    small = small.part(small.box_around(grid.part(bounds(mask)), 2))
     for shell in _alike_volumes(gradients.bvals, weighted):
         for index in shell:
             align(index, from_b0, "rigid", step=4)
@@ -48,11 +49,13 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
             align(index, mean, "affine", step=3)
         found = aligned(shell)
         predicted = prediction_weights(gradients.bvecs[shell], 10, 0.1) @ found
+        mean = found.mean(axis=0)
         for index, prediction in zip(shell, predicted, strict=True):
-            align(index, np.column_stack([found.mean(axis=0), prediction]), "affine")
+            align(index, np.column_stack([mean, prediction]), "affine")
         if len(plain):
             average = np.mean([resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in shell], 0)
-            matrices[shell] = matrices[shell] @ _align_to_b0(small.image(average), volumes[plain[0]], points)
+            unweighted = small.image(resample(volumes[plain[0]], small))
+            matrices[shell] = matrices[shell] @ _align_to_b0(small.image(average), unweighted, points)
     return matrices
 
 

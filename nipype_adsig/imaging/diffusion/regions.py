@@ -149,7 +149,7 @@ def _fit_warp(source: _Source, image: nib.Nifti1Image) -> tuple[float, Warp]:
     # A slab often ends just under the temporal lobes, and what lies beyond must not pull on them.
     seen = Grid.of(image).covers(box.moved(source.affine))
     cut = seen.any() and not seen.all()
-    warp = deform(box, fixed, resample(source.image, box), "30x30", (2.0, 0.7), seen if cut else None)
+    warp = deform(box, fixed, resample(source.image, box), "30x15", (2.0, 0.7), seen if cut else None)
     around = ndimage.maximum_filter(sum(resample(each, box) for each in temporal_atlas().values()) > 0.5, 7)
     match = correlation(fixed[around], warp.pull(source.image)[around])
     return match, warp
