@@ -34,6 +34,7 @@ def direct_scan(plan, scan):
     from nipype_adsig.report.figures.scan_pictures import PICTURES, draw_scan
     from nipype_adsig.study.features import StoredFeatures, write_channel_features
     from nipype_adsig.study.records import ScanStatus
+    from nipype_adsig.study.scans.fingerprints import scan_mark
     from nipype_adsig.study.scans.sidecars import write_sidecars
 
     folder = plan.out_dir / scan.key
@@ -48,6 +49,7 @@ def direct_scan(plan, scan):
         scan=scan,
         fingerprint=scan.key,
         content=content_digest(scan.source),
+        mark=scan_mark(scan, plan.store),  # The review page names each scan by it.
         outputs={role: str(Path(file).relative_to(plan.out_dir)) for role, file in outputs.items()},
         quality=read_json(made["quality_file"]),
         measures=read_json(made["measures_file"]),

@@ -61,7 +61,7 @@ def drive(arguments):
     from nipype_adsig.execution import driver, scheduler
 
     spent = Counter()
-    watched = [(driver, "scans_graph"), (driver, "study_graph"), (driver, "finished_scans")]
+    watched = [(driver, "init_cohort_wf"), (driver, "init_study_wf"), (driver, "finished_scans")]
     for owner, name in [*watched, (Workflow, "run"), (scheduler.Scheduler, "run"), (scheduler, "run_node")]:
         time_calls(owner, name, spent)
     # The first look finds nothing, so that borrowed scans are submitted too.
@@ -70,7 +70,7 @@ def drive(arguments):
     sys.stdout = sys.stderr
     if main(arguments):
         raise SystemExit(1)
-    building = spent["driver.scans_graph"] + spent["driver.study_graph"]
+    building = spent["driver.init_cohort_wf"] + spent["driver.init_study_wf"]
     own, jobs = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
     gigabyte = 2**30 if sys.platform == "darwin" else 2**20
     return {
