@@ -22,11 +22,12 @@ class ScanRun:
         self._graph = graph
         self._folder = folder
         self._finished: dict[str, list[Node]] = defaultdict(list)
+        self._steps: dict[str, list[Step]] = {}
 
     def _note(self, node: Node) -> None:
         self._finished[node.fullname.split(".")[1]].append(node)
 
-    def _steps(self, stage: Stage) -> list[Step]:
+    def _read_steps(self, stage: Stage) -> list[Step]:
         if stage.stored:
             return stage.stored.steps
         return [step for node in self._finished[stage.name] for step in steps_of(node)]
@@ -39,7 +40,8 @@ class ScanRun:
                 copy_file(view, self._folder / stage.name / view.name)
         run_in_process(graph.workflow, self._folder, self._folder, self._note)
         files = graph.files(graph.results, *self._finished[COLLECTOR])
-        return files, [step for stage in graph.stages for step in self._steps(stage)]
+        self._steps = {stage.key: self._read_steps(stage) for stage in graph.stages}
+        return files, [step for steps in self._steps.values() for step in steps]
 
     def keep_stages(self) -> None:
         """Put the costly stages that were run in the store."""
@@ -48,4 +50,4 @@ class ScanRun:
             if graph.store and stage.keep and self._finished[stage.name]:
                 files = graph.files(stage.ports, *self._finished[COLLECTOR])
                 views = (self._folder / graph.workflow.name / stage.name).rglob(_VIEWS)
-                graph.store.write(stage.key, files, views, self._steps(stage))
+                graph.store.write(stage.key, files, views, self._steps[stage.key])

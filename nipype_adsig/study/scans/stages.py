@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from isal.isal_zlib import crc32
+
 from nipype_adsig.core.step import Step
-from nipype_adsig.files import copy_file, file_digest
+from nipype_adsig.files import atomic
 from nipype_adsig.study.records import Record
 from nipype_adsig.study.store import Store
 
@@ -14,10 +16,10 @@ _RECORD_FILE = "stage.json"
 
 
 class StageRecord(Record):
-    """Files are named relative to the stage's folder: ``outputs`` by role, and ``digests`` has every one."""
+    """Files are named relative to the stage's folder: ``outputs`` by role, and ``checksums`` has every one."""
 
     outputs: dict[str, str]
-    digests: dict[str, str]
+    checksums: dict[str, int]
     steps: list[Step]
 
 
@@ -43,7 +45,7 @@ class StageStore:
         folder = self._folder(key)
         with suppress(OSError, ValueError):
             record = StageRecord.read(folder / _RECORD_FILE)
-            if all(file_digest(folder / name) == digest for name, digest in record.digests.items()):
+            if all(crc32((folder / name).read_bytes()) == own for name, own in record.checksums.items()):
                 files = {role: str(folder / name) for role, name in record.outputs.items()}
                 return StoredStage(folder, files, record.steps)
         return None
@@ -53,6 +55,11 @@ class StageStore:
         folder = self._folder(key)
         outputs = {role: role + "".join(Path(file).suffixes) for role, file in files.items()}
         sources = {outputs[role]: Path(file) for role, file in files.items()} | {view.name: view for view in views}
-        digests = {name: file_digest(copy_file(source, folder / name)) for name, source in sources.items()}
+        checksums = {}
+        for name, source in sources.items():
+            content = source.read_bytes()
+            checksums[name] = crc32(content)
+            with atomic(folder / name) as partial:
+                partial.write_bytes(content)
         # Last, since its presence marks the stage as complete.
-        StageRecord(outputs=outputs, digests=digests, steps=list(steps)).write(folder / _RECORD_FILE)
+        StageRecord(outputs=outputs, checksums=checksums, steps=list(steps)).write(folder / _RECORD_FILE)
