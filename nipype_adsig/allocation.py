@@ -52,7 +52,9 @@ def can_fork() -> bool:
 
 def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
     """The numbers in the named files, for this process's group and each above it that sets a limit."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+    if not MEMBERSHIP.exists():
+        return
+    for line in MEMBERSHIP.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
             for group in (Path(path), *Path(path).parents):

@@ -68,17 +68,19 @@ class Ledger:
 
     def foreign(self, paths: Iterable[Path]) -> list[Path]:
         present = [path for path in paths if _is_there(path)]
-        seen, ours = None, set[Path]()
+        seen = None
+        ours = set[Path]()
         # A check needs no lock: if another run wrote meanwhile, the ledger has changed and is read again.
         while len(ours) < len(present) and (entries := self._read()) != seen:
-            seen, ours = entries, set(self._owned(entries, present))
+            seen = entries
+            ours = set(self._owned(entries, present))
         return [path for path in present if path not in ours and _is_there(path)]
 
     def refuse_foreign(self, paths: Iterable[Path]) -> None:
-        for path in [] if self.overwrite else self.foreign(paths):
+        if not self.overwrite and (foreign := self.foreign(paths)):
             raise ForeignFileError(
-                f"{path} was not written by adsig, or was changed since, and a result belongs there: move it away, "
-                "or give --overwrite to keep it under another name"
+                f"{foreign[0]} was not written by adsig, or was changed since, and a result belongs there: "
+                "move it away, or give --overwrite to keep it under another name"
             )
 
     def install(self, made: Mapping[Path, Path], stale: Iterable[Path] = ()) -> None:

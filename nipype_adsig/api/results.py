@@ -70,7 +70,8 @@ class Results:
         if study is None and (out.root / "quality.tsv").exists():
             return cls(out.root, out.overview)
         others = [file.parent.name.removeprefix("group-") for file in out.root.glob(f"group-*/{STUDY_FILE}")]
-        raise InputError(f"{out.group} holds no finished study" + f"; study= may be {', '.join(others)}" * bool(others))
+        hint = f"; study= may be {', '.join(others)}" if others else ""
+        raise InputError(f"{out.group} holds no finished study{hint}")
 
     @property
     def tables(self) -> dict[str, Path]:

@@ -54,7 +54,8 @@ class Study:
     """
 
     def __init__(self, bids_dir: StrPath, out_dir: StrPath, config: StrPath | None = None, **options: Any) -> None:
-        self.settings, self.out_dir = load_settings(config, **options), absolute(out_dir)
+        self.settings = load_settings(config, **options)
+        self.out_dir = absolute(out_dir)
         self._request = Request(work="group", settings=self.settings, out_dir=self.out_dir, **source_fields(bids_dir))
 
     @classmethod

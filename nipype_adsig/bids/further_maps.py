@@ -46,8 +46,10 @@ def with_further_maps(
     wanted = read_filters(filter_file).get("dwi", {})
     by_visit: dict[tuple[str, str], list[Scan]] = defaultdict(list)
     for scan in scans:
-        by_visit[scan.participant_id, scan.session_id] += [scan] * (scan.modality == "dwi")
-    added, options = [], defaultdict(list)
+        if scan.modality == "dwi":
+            by_visit[scan.participant_id, scan.session_id].append(scan)
+    added = []
+    options = defaultdict(list)
     for path in files:
         alone = scan_of(path, "dwi", {})
         peers = by_visit[alone.participant_id, alone.session_id]

@@ -31,7 +31,8 @@ def _sources(
     root: Path, scans: Sequence[Scan], labels: Path | None, settings: Settings
 ) -> tuple[list[Source], Source | None]:
     """From the most general table to the most specific; and the sessions files."""
-    sources, people = [], People(scan.participant_id for scan in scans)
+    sources = []
+    people = People(scan.participant_id for scan in scans)
     if (root / "participants.tsv").exists():
         own = read_source(root / "participants.tsv", own_tables(settings) if labels else settings, people)
         # Its date is mostly that of entry. Only where a person has several rows can it tell their visits apart.
@@ -76,7 +77,9 @@ def _matches(
         given = clock.source.table[filled].notna().to_numpy()
         rows = {person: kept for person, own in rows.items() if (kept := [row for row in own if given[row]])}
     for participant, own in visits.items():
-        for visit in own if participant in rows else ():
+        if participant not in rows:
+            continue
+        for visit in own:
             found = rows_of_visit(clock.source, rows[participant], visit, len(own) == 1, settings.date_window)
             # A first scan that could be of any row is the baseline's. Which values differ later must not show.
             undecided = settings.transition and len(found) > 1 and visit is own[0]
@@ -107,7 +110,8 @@ def _fill_cells(clocks: Sequence[Clock], sessions: Source | None, visits: Visits
 
     for clock in clocks:
         table = clock.source.table
-        names, values = table.columns.tolist(), table.to_numpy()
+        names = table.columns.tolist()
+        values = table.to_numpy()
         traits = person_traits(clock, settings)
         shared, moved = person_cells(clock, settings)
         notes += moved
@@ -247,7 +251,8 @@ def _diagnosed(root: Path, sources: Sequence[Source], visits: Visits, settings: 
     source, column = _label_source(sources, settings.label_column, root)
     if settings.transition:
         refuse_fixed_diagnoses(source, column)
-    where, values = source.where(column), source.table[column].to_numpy()
+    where = source.where(column)
+    values = source.table[column].to_numpy()
     matches = list(_matches(_clock(source, visits), visits, settings, filled=column))
     mapping = _unambiguous([(visit, set(values[rows])) for visit, rows in matches], settings, where)
     for visit, rows in matches:
@@ -271,7 +276,8 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
     check_question(settings)
     _refuse_visits_as_people(root, sorted({scan.participant_id for scan in scans}))
     sources, visits, clock = _filled_visits(root, scans, labels, settings)
-    labelled, source = Labelled([visit for own in visits.values() for visit in own]), next(reversed(sources), None)
+    labelled = Labelled([visit for own in visits.values() for visit in own])
+    source = next(reversed(sources), None)
     with may_lack_diagnoses(settings):
         searched = sources[-1:] if labels and not settings.outcome else sources
         labelled, source = _diagnosed(root, searched, visits, settings)
@@ -281,6 +287,7 @@ def read_labels(root: Path, scans: Sequence[Scan], settings: Settings, labels: P
         _refuse_unordered(clock, scans)
     if source:
         strangers = source.ids.iloc[source.rows_by_person(People(visits)).get(None, [])]
-        labelled.source, labelled.without_scans = source.name, sorted(set(strangers))
+        labelled.source = source.name
+        labelled.without_scans = sorted(set(strangers))
     labelled.notes[:0] = [note for own in sources for note in own.notes]
     return labelled

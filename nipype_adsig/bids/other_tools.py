@@ -154,11 +154,11 @@ def _scan(visit: VisitKey, best: Sequence[_Found], segmentations: Sequence[_Foun
     companions = {end: Path(re.sub(_NII, f".{end}", str(first.path))) for end in ("bval", "bvec", "json")}
     files |= {end: str(companions[end]) for end in ("bval", "bvec") if first.kind == "dwi" and companions[end].exists()}
     files |= {} if first.kind == "pet" else _regions_for(first, segmentations)
-    done = (
-        ["corrected"]
-        + ["registered"] * first.entities.get("space", "").startswith(("MNI", "Ixi549"))
-        + ["normalised"] * ("suvr" in first.entities or "SUVR" in files)
-    )
+    done = ["corrected"]
+    if first.entities.get("space", "").startswith(("MNI", "Ixi549")):
+        done.append("registered")
+    if "suvr" in first.entities or "SUVR" in files:
+        done.append("normalised")
     space = [f"space-{first.entities['space']}"] if "space" in first.entities else []
     return Scan(
         participant_id=visit[0],
@@ -228,7 +228,8 @@ def _sessions(images: Sequence[Path]) -> Sessions:
 
 def _add_raw_sidecars(derived: Sequence[Scan], images: Sequence[Path], root: Path) -> None:
     """PETPrep and Clinica drop the tracer's name and the time of injection, which the raw scan's sidecars hold."""
-    companions, raw = Companions(root), defaultdict(list)
+    companions = Companions(root)
+    raw = defaultdict(list)
     for path in [path for path in images if parse_name(path)[1] == "pet"]:
         raw[_visit_named(path)].append(path)
     for scan in [scan for scan in derived if scan.modality == "pet"]:
@@ -270,7 +271,8 @@ def with_other_tools(
     study has one label image for all, so images in a template's space are preferred. ``root`` is the dataset's folder.
     ``further`` are files of other maps that the study reads, which may be all that a folder gives.
     """
-    images, filters = _raw_images(root, scans), read_filters(filter_file)
+    images = _raw_images(root, scans)
+    filters = read_filters(filter_file)
     sessions = _sessions(images)
     names = OutputNames(sessions)
     by_visit: dict[VisitKey, list[_Found]] = defaultdict(list)
@@ -278,9 +280,10 @@ def with_other_tools(
         placed = [(names.visit_of(found.path, folder), found) for found in _outputs_in(folder)]
         files = [(visit, found) for visit, found in placed if visit and _allowed(found, visit, filters)]
         if not files and folder != own_folder and not any(path.is_relative_to(folder) for path in further):
+            allowed = f" that {filter_file} allows" if filter_file else ""
             raise InputError(
                 f"--derivatives {folder}: no output of a known tool was found there for a person and visit of the "
-                "dataset" + f" that {filter_file} allows" * bool(filter_file)
+                f"dataset{allowed}"
             )
         for visit, found in files:
             by_visit[visit] += [found] if folder != own_folder or found.kind == "regions" else []

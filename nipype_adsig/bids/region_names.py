@@ -96,7 +96,8 @@ def _rows(table: Path, present: Collection[int]) -> list[_Row]:
 
 def _regions(rows: Sequence[_Row], image: Path | None, shared: bool) -> tuple[RegionSet, RegionSet]:
     """The table's regions with their sides paired, and each row as a region by itself."""
-    sign, pairs = -1 if image and not shared else 1, defaultdict(list)
+    sign = -1 if image and not shared else 1
+    pairs = defaultdict(list)
     for row in rows:
         pairs[row.pair.casefold()].append(row)
     paired = []
@@ -111,7 +112,8 @@ def _regions(rows: Sequence[_Row], image: Path | None, shared: bool) -> tuple[Re
 
 def _own_regions(image: Path, shared: bool) -> tuple[RegionSet, RegionSet]:
     """A lab's regions, and the further names that they go by."""
-    option, table = "--roi-image" if shared else "--atlas", table_of(image)
+    option = "--roi-image" if shared else "--atlas"
+    table = table_of(image)
     present = read_label_image(image).boxes
     if not present:
         raise InputError(f"{option}: {image} is empty")

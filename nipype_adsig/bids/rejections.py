@@ -57,7 +57,8 @@ class ScanFinder:
 
 def read_rejections(path: Path, scans: Sequence[Scan]) -> dict[str, str]:
     """The reason for each rejected scan, by the scan's key. An entry that matches nothing is refused."""
-    finder, rejected = ScanFinder(scans), dict[str, str]()
+    finder = ScanFinder(scans)
+    rejected = dict[str, str]()
     for person, session, file, reason in _entries(path):
         matches = finder.find(person, session, file, path)
         if not matches:

@@ -57,7 +57,8 @@ def _label_column(rows: pd.DataFrame, table: Path, given: str | None) -> str | N
 
 def _participant_ids(ids: pd.Series, table: Path) -> pd.Series:
     """One BIDS id for all the spellings of a person's."""
-    written, ids = ids, ids.map(lambda text: split_id(text)[0], na_action="ignore")
+    written = ids
+    ids = ids.map(lambda text: split_id(text)[0], na_action="ignore")
     for person, own in written.groupby(ids):
         if len({split_id(text)[1] for text in own}) > 1:
             raise InputError(f"{table}: {' and '.join(own.unique()[:2])} are two visits of {person}; keep one visit")
@@ -166,7 +167,8 @@ def import_slices(
         The label image for ``--roi-image``. A picture does not say where the hippocampus is, so the two labels
         are its left and right halves.
     """
-    table, bids_dir = Path(table), Path(bids_dir).resolve()
+    table = Path(table)
+    bids_dir = Path(bids_dir).resolve()
     if not VOXEL_MM[0] < pixel_mm < VOXEL_MM[1]:
         raise InputError(f"--pixel-mm must lie between {VOXEL_MM[0]:g} and {VOXEL_MM[1]:g}, not {pixel_mm:g}")
     if bids_dir.exists() and (not bids_dir.is_dir() or any(bids_dir.iterdir())):
@@ -174,7 +176,8 @@ def import_slices(
     rows = read_table(table, [*filter(None, (id_column, file_column)), *OWNER_COLUMNS, *FILE_COLUMNS])
     if rows.empty:
         raise InputError(f"{table} lists no pictures")
-    person, file = _person_column(rows, table, id_column), _file_column(rows, table, file_column)
+    person = _person_column(rows, table, id_column)
+    file = _file_column(rows, table, file_column)
     if person == file:
         raise InputError(f"{table}: file names are not person ids; {_WHY_IDS}")
     if rows[file].isna().any():

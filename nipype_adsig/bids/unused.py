@@ -40,7 +40,8 @@ def unused_images(
 
     ``scans`` are all that were found, before ``--participant-label`` and ``--exclude`` narrow them.
     """
-    root, filters = root.absolute(), read_filters(filter_file)
+    root = root.absolute()
+    filters = read_filters(filter_file)
     used = {Path(file) for scan in scans for part in scan.parts for file in part.files.values()}
     peers = defaultdict(list)
     for scan in scans:

@@ -21,12 +21,16 @@ def _input(name: str, kind: str, text: str, **more: Any) -> dict[str, Any]:
 
 
 def _option(name: str) -> dict[str, Any]:
-    field, flag = Settings.model_fields[name], name.replace("_", "-")
+    field = Settings.model_fields[name]
+    flag = name.replace("_", "-")
     if field.annotation is bool:
         # A flag can only be given or left out, so one that is on by default is offered as its opposite.
         name, text = (f"no_{name}", f"do not {field.description}") if field.default else (name, str(field.description))
-        return _input(name, "Flag", text, optional=True, command_line_flag=f"--{'no-' * field.default}{flag}")
-    leaves, offered = _leaves(field.annotation), choices(field.annotation)
+        return _input(
+            name, "Flag", text, optional=True, command_line_flag=f"--no-{flag}" if field.default else f"--{flag}"
+        )
+    leaves = _leaves(field.annotation)
+    offered = choices(field.annotation)
     kind = "File" if Path in leaves and name not in _TEXT_PATHS else "Number" if leaves & {int, float} else "String"
     more: dict[str, Any] = {"list": True} if isinstance(field.default, list) else {"command_line_flag_separator": "="}
     more |= ({"integer": True} if int in leaves else {}) | ({"value_choices": offered} if offered else {})

@@ -17,6 +17,7 @@ from nipype_adsig.allocation import allotted_cpus
 from nipype_adsig.api.results import read_result
 from nipype_adsig.errors import InputError
 from nipype_adsig.report.messages import SYNTHETIC, exclusion_lines, own_score_lines, prediction_lines
+from nipype_adsig.report.wording import counted
 from nipype_adsig.settings import load_settings
 
 DEMO_PARTICIPANTS, DEMO_EFFECT = 28, 2.0
@@ -27,7 +28,8 @@ DEMO_STUDY |= {"correct_motion": False}  # The phantoms keep nearly still, and i
 @contextmanager
 def _talking() -> Iterator[None]:
     """What the package logs of a run is printed."""
-    logger, handler = logging.getLogger("nipype_adsig"), logging.StreamHandler(sys.stdout)
+    logger = logging.getLogger("nipype_adsig")
+    handler = logging.StreamHandler(sys.stdout)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
@@ -59,7 +61,7 @@ def check(bids_dir: Path, out_dir: Path | None = None, **options: Any) -> None:
         make_study = Study.from_table if bids_dir.is_file() else Study
         print(findings := make_study(bids_dir, out_dir or unused_folder, **options).check())
     if findings.problems:
-        raise InputError(f"{bids_dir} has {len(findings.problems)} problem{'s' * (len(findings.problems) > 1)}")
+        raise InputError(f"{bids_dir} has {counted(len(findings.problems), 'problem')}")
 
 
 def _show_deviations(visits: pd.DataFrame, file: Path) -> None:

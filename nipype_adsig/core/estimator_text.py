@@ -48,7 +48,9 @@ def _public_name(named: Any) -> str | None:
     """Return the shortest name by which another process can import a class or function."""
     name = getattr(named, "__name__", "")
     parts = (getattr(named, "__module__", None) or "__main__").split(".")
-    for length in range(1, len(parts) + 1) if parts[0] != "__main__" else ():
+    if parts[0] == "__main__":
+        return None
+    for length in range(1, len(parts) + 1):
         module = sys.modules.get(".".join(parts[:length]))
         if module and getattr(module, name, None) is named:
             return f"{module.__name__}.{name}"
@@ -181,8 +183,10 @@ def share_unnamed_parts(text: str, work_dir: Path) -> None:
 
 def code_versions(text: str | None) -> dict[str, str]:
     """Return a mark of each class that the text names, which changes with the class's source or package."""
+    if not text or not is_own_estimator(text):
+        return {}
     marks = {}
-    for node in ast.walk(ast.parse(text)) if text and is_own_estimator(text) else ():
+    for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             kind = _imported(node.func)
             package = sys.modules[kind.__module__.split(".")[0]]

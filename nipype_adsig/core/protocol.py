@@ -303,7 +303,8 @@ def named_alike(protocols: Sequence[Protocol], preferred: Mapping[str, Sequence[
     """The protocols with one spelling for the values that are alike: a ``preferred`` one, else the commonest."""
     spellings = {}
     for name, values in recorded_values(protocols).items():
-        alike, favoured = trait_of(name).alike, (preferred or {}).get(name, ())
+        alike = trait_of(name).alike
+        favoured = (preferred or {}).get(name, ())
         chosen = {_plain(value): value for value in favoured}
         for value in values:
             # Text needs no search, which would be slow where every row has its own.

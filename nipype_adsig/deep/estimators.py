@@ -103,7 +103,8 @@ class SideBySide(BaseEstimator):
         fresh = [clone(part) for part in self.parts]
         self.parts_ = [part.fit(X, y, split) if isinstance(part, SliceNetwork) else part.fit(X) for part in fresh]
         features = self._joined(X if split is None else X.iloc[split[0]])
-        self.low_, self.high_ = features.min(axis=0), features.max(axis=0)
+        self.low_ = features.min(axis=0)
+        self.high_ = features.max(axis=0)
         return self
 
     def _joined(self, X: pd.DataFrame) -> np.ndarray:

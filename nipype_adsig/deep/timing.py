@@ -26,7 +26,8 @@ def duration(seconds: float) -> str:
 
 def seconds_of(work: Callable[[], object], device: str = "cpu") -> float:
     work()  # The first call also chooses kernels and takes memory.
-    start, calls = time.perf_counter(), 0
+    start = time.perf_counter()
+    calls = 0
     while (elapsed := time.perf_counter() - start) < _LEAST_SECONDS[device]:
         work()
         calls += 1
@@ -36,7 +37,8 @@ def seconds_of(work: Callable[[], object], device: str = "cpu") -> float:
 def _seconds_a_slice(recipe: Recipe, device: torch.device) -> tuple[float, float]:
     """To train on a slice, and to score one. A GPU needs many batches to show its pace."""
     count = max(recipe.batch_size // 2, 1) * (16 if device.type == "cuda" else 1)
-    scans, y = list(np.random.default_rng(0).integers(256, size=(2, count, 1, *recipe.size), dtype="u1")), np.arange(2)
+    scans = list(np.random.default_rng(0).integers(256, size=(2, count, 1, *recipe.size), dtype="u1"))
+    y = np.arange(2)
     with reproducibly(device):
         trainer = Trainer(recipe, scans, y, device)
         training = seconds_of(lambda: trainer.run_epoch(0), device.type)
@@ -54,7 +56,8 @@ def training_forecast(name: str, recipes: Sequence[Recipe], slices: int, fits: i
     where, (training, scoring) = in_child(_measure, recipes, settings.device)
     held_out = 1 / settings.inner_folds
     epoch = slices * (1 - 1 / settings.folds) * (training * (1 - held_out) + scoring * held_out)
-    fewest, most = min(recipes[0].patience + 1, recipes[0].epochs), recipes[0].epochs
+    fewest = min(recipes[0].patience + 1, recipes[0].epochs)
+    most = recipes[0].epochs
     total = " to ".join(dict.fromkeys(duration(fits * epochs * epoch) for epochs in (fewest, most)))
     return (
         f"{name}: up to {fits} trainings at about {duration(epoch)} an epoch, timed here on {where}: "

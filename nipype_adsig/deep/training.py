@@ -30,7 +30,9 @@ class Trainer:
     """A network and its optimiser, with the training slices on its device."""
 
     def __init__(self, recipe: Recipe, scans: Sequence[np.ndarray], y: np.ndarray, device: torch.device) -> None:
-        self.recipe, self.device, self.half = recipe, device, half_precision(device)
+        self.recipe = recipe
+        self.device = device
+        self.half = half_precision(device)
         torch.manual_seed(recipe.seed)
         self.network = build_network(recipe, scans[0].shape[1], int(y.max()) + 1)
         place(self.network, device)
@@ -155,7 +157,8 @@ def _continue(
         epoch = len(progress.losses)
         progress.losses.append([trainer.run_epoch(epoch), trainer.held_out_loss(scans, y)])
         if progress.losses[-1][1] < (progress.losses[progress.best_epoch][1] if progress.best else np.inf):
-            progress.best_epoch, progress.best = epoch, trainer.wanted_weights()
+            progress.best_epoch = epoch
+            progress.best = trainer.wanted_weights()
         finished = progress.finished(trainer.recipe)
         if file and (finished or time.monotonic() - saved >= CHECKPOINT_SECONDS):
             progress.trainer = {} if finished else trainer.state()

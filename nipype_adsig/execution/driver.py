@@ -47,7 +47,8 @@ def _set_aside(plan: Plan, result: Path | None) -> None:
     """No exit status will tell of a failure, so earlier results must not wait where the new ones are expected."""
     if result is None:
         return
-    study, top = plan.derivatives.study_ledger(), plan.derivatives.top_ledger()
+    study = plan.derivatives.study_ledger()
+    top = plan.derivatives.top_ledger()
     if earlier := [*study.files(), *top.files(result.name)]:
         keep_previous(plan, earlier)
         study.install({}, stale=study.files())

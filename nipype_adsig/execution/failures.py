@@ -26,7 +26,8 @@ def verdict(error: BaseException) -> tuple[str, int]:
 def signals_interrupt() -> Iterator[None]:
     """``kill``, ``scancel`` and a closed terminal tidy up as Ctrl-C does; ``nohup`` is respected."""
     with ExitStack() as restore:
-        for number in (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) == signal.SIG_DFL:
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if is_main_thread and signal.getsignal(number) == signal.SIG_DFL:
                 restore.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         yield

@@ -28,7 +28,9 @@ class LocalPlugin(Scheduler):
 
     def __init__(self, idle: list[Worker], cpus: int | None, memory_gb: float | None, on_done: OnDone | None) -> None:
         super().__init__(on_done)
-        self._idle, self._cpus, self._memory_gb = idle, cpus or allotted_cpus(), memory_gb or 0.9 * allotted_memory_gb()
+        self._idle = idle
+        self._cpus = cpus or allotted_cpus()
+        self._memory_gb = memory_gb or 0.9 * allotted_memory_gb()
         self._busy: dict[Node, Worker] = {}
 
     def _has_room(self, node: Node) -> bool:

@@ -21,7 +21,8 @@ def count_jobs(title: str, total: int) -> Iterator[Callable[[], object]]:
         with _Bar(total=total, desc=title, unit="job", disable=not total, miniters=1, smoothing=0) as bar:
             yield bar.update
         return
-    done, start = 0, time.monotonic()
+    done = 0
+    start = time.monotonic()
     printed = start
 
     def show() -> None:

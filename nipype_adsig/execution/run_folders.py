@@ -89,7 +89,8 @@ def _sweep(plan: Context, result: Path | None) -> None:
 def new_run(plan: Context, result: Path | None) -> Iterator[Run]:
     """Its folder goes when it ends, and its logs too unless a job failed."""
     _sweep(plan, result)
-    folder, failed = make_scratch(plan.work_dir / "runs", "adsig-"), False
+    folder = make_scratch(plan.work_dir / "runs", "adsig-")
+    failed = False
     run = Run(folder=folder, host=socket.gethostname(), on_slurm="SLURM" in plan.settings.plugin, result=result)
     try:
         write_text(run.logs / SCRATCH_MARK, "")

@@ -66,7 +66,8 @@ class Scheduler(PluginBase):
 
     def _failures(self, order: TopologicalSorter[Node]) -> Iterator[Exception]:
         """Runs all that does not depend on a failure."""
-        waiting, attempts = deque[Node](), Counter[Node]()
+        waiting = deque[Node]()
+        attempts = Counter[Node]()
         order.prepare()
         while (ready := order.get_ready()) or waiting or self.is_busy():
             for node in sorted(ready, key=lambda node: node.index):
@@ -78,7 +79,9 @@ class Scheduler(PluginBase):
                     order.done(node)
                     self.on_done(node)
             self.start(waiting)
-            for node, outcome in self.ended() if self.is_busy() else ():
+            if not self.is_busy():
+                continue
+            for node, outcome in self.ended():
                 attempts[node] += 1
                 if outcome is None:
                     order.done(node)

@@ -35,7 +35,8 @@ def nipype_silenced() -> Iterator[None]:
     """Only while we run: a host pipeline keeps its logging."""
     logger = logging.getLogger("nipype")
     usual = logger.handlers, logger.propagate
-    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    logger.handlers = [logging.NullHandler()]
+    logger.propagate = False
     try:
         yield
     finally:

@@ -75,7 +75,8 @@ class AdoptRegions(Interface):
         from nipype_adsig.imaging.diffusion.contrast import t1w_like
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
 
-        inputs, labels = self.inputs, load_labels(self.inputs.labels_file)
+        inputs = self.inputs
+        labels = load_labels(self.inputs.labels_file)
         if isdefined(inputs.t1w_file):
             t1w = load_image(inputs.t1w_file)
             adopted = adopt_t1w_regions(t1w, labels, inputs.correct_bias, inputs.overrule)
@@ -116,7 +117,8 @@ class PlaceSharedRegions(Interface):
         from nipype_adsig.imaging.images import load_image, load_labels, save_image
         from nipype_adsig.imaging.shared_regions import place_shared_regions
 
-        shared, chosen = load_labels(self.inputs.roi_file), chosen_regions(self.inputs)
+        shared = load_labels(self.inputs.roi_file)
+        chosen = chosen_regions(self.inputs)
         image = load_image(self.inputs.in_file)
         checked = [chosen.anchor, chosen.described.further]
         regions, quality = place_shared_regions(shared, image, chosen.placed, checked, self.inputs.overrule)

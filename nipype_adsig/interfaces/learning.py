@@ -189,7 +189,8 @@ class TrainClassifier(_Learning):
             return {"stored_files": self._run_fits(fits)}
         features = _feature_files(self.inputs, folder)
         cohort = features.cohort(validated=False)
-        data, file = TaskData(cohort, cohort.tasks[0], cohort.experiments[0]), folder / "classifier.adsig"
+        data = TaskData(cohort, cohort.tasks[0], cohort.experiments[0])
+        file = folder / "classifier.adsig"
         saved = train_model(data).save(file)
         people_file = complete_model(file, data, data.experiment, training_card(data))
         return {

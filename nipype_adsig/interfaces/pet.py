@@ -132,7 +132,8 @@ class RegisterPet(Interface):
         if t1w and is_through_t1w(placement.quality["route"]):
             placement = replace(placement, regions=t1w_medial_regions(pet, placement.affine, t1w))
         placement.quality.update(self.inputs.summary)
-        outputs, warp = save_placement(placement, folder), placement.warp
+        outputs = save_placement(placement, folder)
+        warp = placement.warp
         if warp is not None:
             outputs["warp_file"] = save_image(warp.grid.image(warp.displacement), folder / "warp.nii")
         return outputs
@@ -264,7 +265,8 @@ class AddPetRegions(Interface):
         from nipype_adsig.imaging.pet.further import further_suvr, on_scan, standard_regions
         from nipype_adsig.imaging.pet.regions import regional_suvr
 
-        inputs, chosen = self.inputs, chosen_regions(self.inputs)
+        inputs = self.inputs
+        chosen = chosen_regions(self.inputs)
         suvr = load_image(inputs.suvr_file)
         medial = load_labels(inputs.template_regions_file) if isdefined(inputs.template_regions_file) else None
         standard = standard_regions(chosen.placed, medial)

@@ -85,7 +85,8 @@ class ApplyRules(Interface):
         from nipype_adsig.study.models.model import load_model
         from nipype_adsig.study.prediction import plan_prediction
 
-        model, settings = Path(self.inputs.model_file), Settings(id_column=self.inputs.id_column)
+        model = Path(self.inputs.model_file)
+        settings = Settings(id_column=self.inputs.id_column)
         plan = plan_prediction(model, Path(self.inputs.table_file), folder / "predictions", settings)
         plan.describe_output()
         cohort = usable_or_withdrawn(plan, [])

@@ -40,6 +40,7 @@ class PyramidHOG(Interface):
         from nipype_adsig.imaging.grids import to_ras, values
         from nipype_adsig.imaging.images import load_image
 
-        image, file = to_ras(load_image(self.inputs.in_file)), folder / "hog.npz"
+        image = to_ras(load_image(self.inputs.in_file))
+        file = folder / "hog.npz"
         np.savez(file, features=pyramid_hog(values(image), voxel_sizes(image.affine), self.inputs.levels).ravel())
         return {"features_file": str(file)}

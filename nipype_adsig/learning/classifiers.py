@@ -82,7 +82,8 @@ def _solve_duels(K: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, np
     with config_context(assume_finite=True, skip_parameter_validation=True):
         svm = SVC(kernel="precomputed", C=C).fit(K, y, sample_weight=balanced_weights(y))
     pairs = list(combinations(range(n_classes), 2))
-    weights, owner = np.zeros((len(y), len(pairs))), y[svm.support_]
+    weights = np.zeros((len(y), len(pairs)))
+    owner = y[svm.support_]
     for duel, (first, second) in enumerate(pairs):
         weights[svm.support_[owner == first], duel] = svm.dual_coef_[second - 1, owner == first]
         weights[svm.support_[owner == second], duel] = svm.dual_coef_[first, owner == second]
@@ -121,7 +122,8 @@ class KernelSVM(ArrayClassifier):
         K = _kernel(self.kernel, _similarity(self.kernel, X, X), self.gamma)
         weights, self.offsets_ = _solve_duels(K, y, self.C)
         if self.kernel == "linear":  # Collapsed, so that the model holds nobody's features.
-            self.vectors_, self.weights_ = weights.T @ X, np.eye(weights.shape[1])
+            self.vectors_ = weights.T @ X
+            self.weights_ = np.eye(weights.shape[1])
         else:
             support = weights.any(axis=1)
             self.vectors_, self.weights_ = X[support], weights[support]

@@ -42,7 +42,8 @@ class Design(BaseModel):
     @classmethod
     def of(cls, controls: pd.DataFrame) -> Self:
         """A covariate is used if it varies, and leaves most of the controls and enough degrees of freedom."""
-        design, usable = cls(), pd.Series(True, controls.index)
+        design = cls()
+        usable = pd.Series(True, controls.index)
         sexes = controls["sex"].value_counts()
         design.sexes = sorted(sexes.index[sexes >= FEWEST_OF_SEX][:2])
         known = controls.assign(sex=controls["sex"].where(controls["sex"].isin(design.sexes)))
@@ -100,10 +101,12 @@ class _Fit(NamedTuple):
 def _regress(terms: np.ndarray, groups: np.ndarray, values: np.ndarray) -> _Fit:
     """Least squares within groups, each measure on the rows that have it. ``groups`` has a 1 in each row."""
     (rows, width), given = terms.shape, np.isfinite(values).astype(float)
-    counts, filled = given.T @ groups, np.nan_to_num(values)
+    counts = given.T @ groups
+    filled = np.nan_to_num(values)
     centre = filled.sum(axis=0) / given.sum(axis=0).clip(1)
     filled = (filled - centre) * given
-    sums, sizes = filled.T @ groups, counts.clip(1)
+    sums = filled.T @ groups
+    sizes = counts.clip(1)
     term_sums = (given.T @ (groups[:, :, None] * terms[:, None]).reshape(rows, -1)).reshape(*counts.shape, width)
     term_means = term_sums / sizes[..., None]
     squares = (given.T @ (terms[:, :, None] * terms[:, None]).reshape(rows, -1)).reshape(len(counts), width, width)
@@ -193,13 +196,16 @@ class Norms(BaseModel):
 
         A missing covariate is guessed from the others, and what stays unknown of it widens the scale.
         """
-        terms, width = self.design.terms(people) - self.term_means, len(self.term_means)
+        terms = self.design.terms(people) - self.term_means
+        width = len(self.term_means)
         slopes = np.reshape(self.slopes, (len(self.sd), width))
         factors = self.spread_factors(terms)
         covariance = np.reshape(self.term_covariance, (width, width))
-        unknown, blank = np.zeros((len(people), len(self.sd))), np.isnan(terms)
+        unknown = np.zeros((len(people), len(self.sd)))
+        blank = np.isnan(terms)
         for lacking in np.unique(blank[blank.any(axis=1)], axis=0):
-            rows, known = (blank == lacking).all(axis=1), ~lacking
+            rows = (blank == lacking).all(axis=1)
+            known = ~lacking
             guess = np.linalg.pinv(covariance[np.ix_(known, known)]) @ covariance[known]
             terms[rows] = terms[rows][:, known] @ guess
             unknown[rows] = np.einsum("mt,tu,mu->m", slopes, covariance - covariance[:, known] @ guess, slopes)
@@ -217,7 +223,8 @@ class Norms(BaseModel):
         """z-scores, a column a measure: standard normal for new controls, however few the norms rest on."""
         seen, (centre, scale) = values.reindex(columns=self.measures).to_numpy(float, copy=True), self._expected(people)
         seen[:, self.logged] = _logs(seen[:, self.logged])
-        t, degrees = (seen - centre) / scale, np.array(self.degrees)
+        t = (seen - centre) / scale
+        degrees = np.array(self.degrees)
         # Wallace's (1959) normal deviate of Student's t, which is quick and holds far into the tails.
         z = np.sign(t) * (8 * degrees + 1) / (8 * degrees + 3) * np.sqrt(degrees * np.log1p(t**2 / degrees))
         z[self.design.refusals(people) != ""] = np.nan
@@ -252,7 +259,8 @@ def _spreads(ages: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     The slope is shrunk by its sampling error, so that a spread which only seems to vary stays about constant.
     """
     given = np.isfinite(residuals)
-    squares, counts = np.square(np.nan_to_num(residuals)), given.sum(axis=0)
+    squares = np.square(np.nan_to_num(residuals))
+    counts = given.sum(axis=0)
     mean_age = ages @ given / counts
     age_variance = (ages**2 @ given / counts - mean_age**2).clip(1e-9)
     slopes = np.zeros(len(counts))
@@ -342,7 +350,8 @@ def _across_sites(fit: _Fit) -> dict[str, Any]:
 
     The sites' variance is DerSimonian and Laird's. A level that rests on very few people would give their values away.
     """
-    total, groups = fit.counts.sum(axis=1), (fit.counts > 0).sum(axis=1)
+    total = fit.counts.sum(axis=1)
+    groups = (fit.counts > 0).sum(axis=1)
     mean, evenness = (fit.counts * fit.levels).sum(axis=1) / total, (fit.counts**2).sum(axis=1) / total**2
     between = (fit.counts * (fit.levels - mean[:, None]) ** 2).sum(axis=1) - (groups - 1) * fit.sd**2
     variance = np.where(groups > 1, between.clip(0) / (total * (1 - evenness)).clip(1), 0) * (1 + evenness)
@@ -376,7 +385,8 @@ def held_out_scores(
     norms = fit(people.iloc[rows], values.iloc[rows]) if len(rows) >= FEWEST_CONTROLS else None
     if norms is None:
         return None
-    values, own_folds = values[norms.measures], np.random.default_rng(seed).permutation(len(rows)) % FOLDS
+    values = values[norms.measures]
+    own_folds = np.random.default_rng(seed).permutation(len(rows)) % FOLDS
     folds = pd.Series(own_folds, names).reindex(ids, fill_value=-1).to_numpy()
     z, notes = np.full(values.shape, np.nan), np.full(len(ids), "too few others in the reference group", object)
     for fold in np.unique(folds):

@@ -71,7 +71,8 @@ class PrincipalComponents(ReducingClassifier):
         centred = X - self.mean_
         # With far fewer people than voxels, the people's Gram matrix is much quicker than an SVD.
         squares, loadings = np.linalg.eigh(centred @ centred.T)
-        squares, loadings = np.maximum(squares[::-1], 1e-12), loadings[:, ::-1]
+        squares = np.maximum(squares[::-1], 1e-12)
+        loadings = loadings[:, ::-1]
         shares = np.cumsum(squares) / squares.sum()
         wanted = self.components if self.components >= 1 else np.searchsorted(shares, self.components) + 1
         count = int(min(wanted, np.count_nonzero(squares > 1e-10 * squares[0])))
@@ -89,7 +90,8 @@ def histogram_merits(histograms: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     The judge is a class-weighted least-squares SVM, whose leave-one-out errors have a closed form.
     """
-    weights, bins = balanced_weights(y), histograms.shape[2]
+    weights = balanced_weights(y)
+    bins = histograms.shape[2]
     root = np.sqrt(weights)[:, None]
     targets = root * (np.eye(y.max() + 1)[y] - 1 / (y.max() + 1))
     design = root * np.moveaxis(histograms - np.average(histograms, axis=0, weights=weights), 1, 0)

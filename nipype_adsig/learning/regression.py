@@ -163,7 +163,8 @@ class Blend(BoundedRegressor):
     def mean_of_fitted(cls, parts: dict[str, BaseEstimator], y: ArrayLike) -> Self:
         blend = cls()
         blend._learn_range(y)
-        blend.parts_, blend.weights_ = parts, np.full(len(parts), 1 / len(parts))
+        blend.parts_ = parts
+        blend.weights_ = np.full(len(parts), 1 / len(parts))
         return blend
 
     def deviations(self, X: Any) -> np.ndarray:

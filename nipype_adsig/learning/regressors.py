@@ -106,7 +106,9 @@ class RbfRidge(ArrayRegressor):
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         weights, offsets = self._solve(X, y, self.gamma, [self.alpha])
-        self.vectors_, self.weights_, self.offset_ = X, weights[:, 0], float(offsets[0])
+        self.vectors_ = X
+        self.weights_ = weights[:, 0]
+        self.offset_ = float(offsets[0])
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         return rbf_kernel(X, self.vectors_, gamma=self.gamma / X.shape[1]) @ self.weights_ + self.offset_
@@ -134,7 +136,8 @@ class RegressionTrees(ArrayRegressor):
         X = coarsened(X)
         if self.boosted_depth:
             boosted = GradientBoostingRegressor(max_depth=self.boosted_depth, init="zero", **shared).fit(X, y)
-            members, weight = boosted.estimators_.ravel(), boosted.learning_rate
+            members = boosted.estimators_.ravel()
+            weight = boosted.learning_rate
         else:
             members = RandomForestRegressor(**shared).fit(X, y).estimators_
             weight = 1 / self.n_estimators

@@ -108,7 +108,8 @@ class RuleClassifier(ArrayClassifier):
         place = np.repeat(np.arange(len(kept)), [len(own) - 1 for own in edges])
         # An item is a column with a range: low < value <= high.
         self.columns_ = kept[place]
-        self.lows_, self.highs_ = np.concatenate([e[:-1] for e in edges]), np.concatenate([e[1:] for e in edges])
+        self.lows_ = np.concatenate([e[:-1] for e in edges])
+        self.highs_ = np.concatenate([e[1:] for e in edges])
         items = self._within(balanced[:, place])
         candidates = _frequent_antecedents(items, self.min_support, min(self.max_conditions, MOST_CONDITIONS))
         counts = _met(items, candidates).T @ np.eye(y.max() + 1)[labels]
@@ -117,7 +118,8 @@ class RuleClassifier(ArrayClassifier):
 
     def _keep_confident(self, candidates: np.ndarray, counts: np.ndarray, X: np.ndarray, y: np.ndarray) -> None:
         strong = counts.max(axis=1, initial=0) >= self.min_confidence * counts.sum(axis=1)
-        self.antecedents_, self.consequents_ = candidates[strong], counts.argmax(axis=1)[strong]
+        self.antecedents_ = candidates[strong]
+        self.consequents_ = counts.argmax(axis=1)[strong]
         shares = self._shares(X)
         self.thresholds_ = np.array(
             [(shares[y == c, c].mean() + shares[y != c, c].mean()) / 2 for c in range(y.max() + 1)]

@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 def fisher_scores(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each feature's variance between classes over its variance within them."""
-    between, within, centre = np.zeros(X.shape[1]), np.zeros(X.shape[1]), X.mean(axis=0)
+    between = np.zeros(X.shape[1])
+    within = np.zeros(X.shape[1])
+    centre = X.mean(axis=0)
     for label in np.unique(y):
         members = X[y == label]
         between += len(members) * (members.mean(axis=0) - centre) ** 2

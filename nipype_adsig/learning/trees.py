@@ -31,7 +31,8 @@ def sum_of_leaves(nodes: dict[str, np.ndarray], X: np.ndarray) -> np.ndarray:
     at = np.tile(nodes["roots"], (len(X), 1))
     for _ in range(len(nodes["feature"])):
         right = np.take_along_axis(values, nodes["feature"][at], axis=1) > nodes["threshold"][at]
-        previous, at = at, nodes["children"][at, right.astype(int)]
+        previous = at
+        at = nodes["children"][at, right.astype(int)]
         if np.array_equal(previous, at):
             break
     return nodes["value"][at].sum(axis=1)

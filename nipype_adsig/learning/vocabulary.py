@@ -121,7 +121,8 @@ class Vocabularies(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Sequence[np.ndarray], y: object = None) -> Self:
-        rng, size = np.random.default_rng(self.random_state), _DESCRIPTORS_A_WORD * self.n_words
+        rng = np.random.default_rng(self.random_state)
+        size = _DESCRIPTORS_A_WORD * self.n_words
         sample = _sample(X, max(_POOL, size), self.n_words, rng)
         self.mean_ = sample.mean(axis=0)
         sample -= self.mean_

@@ -93,7 +93,8 @@ class Ensemble(Method):
 
     def experiments(self, maps: Sequence[str], settings: Settings) -> list[Experiment]:
         """One, on all the maps: fusing them is what the method does."""
-        name, fusion = f"{self.name}_{'+'.join(maps)}", "feature" if len(maps) > 1 else "none"
+        name = f"{self.name}_{'+'.join(maps)}"
+        fusion = "feature" if len(maps) > 1 else "none"
         return [Experiment(name=name, method=self.name, channels=by_scan(maps), fusion=fusion)]
 
     def extract(self, scan: ScanImages, channel: Channel) -> dict[str, np.ndarray]:

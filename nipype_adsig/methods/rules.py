@@ -97,7 +97,8 @@ class Rules(Method):
         )
 
     def explain(self, experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-        table, file = rule_table(fitted, training), stem.with_name(f"{stem.name}_rules.tsv")
+        table = rule_table(fitted, training)
+        file = stem.with_name(f"{stem.name}_rules.tsv")
         write_table(file, table)
         caption = (
             f"The strongest of {len(table)} rules ({file.name}). Support, confidence and lift are counted on the real "

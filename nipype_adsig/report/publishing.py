@@ -74,8 +74,8 @@ def _copy_models(cohort: Cohort, models: Sequence[Path], group: Path) -> dict[tu
             elif file.is_file() and file.name != EXHIBITS_FILE:
                 copy_file(file, group / "explanations" / file.name)
     for experiment in cohort.experiments:
-        for task in cohort.tasks if experiment.voters else ():
-            if all(model_name(voter, task) in exhibits for voter in experiment.voters):
+        for task in cohort.tasks:
+            if experiment.voters and all(model_name(voter, task) in exhibits for voter in experiment.voters):
                 save_vote(cohort, experiment, task, group / "models")
     names = {(e.name, task): model_name(e.name, task) for e in cohort.experiments for task in cohort.tasks}
     return {key: exhibits[name] for key, name in names.items() if exhibits.get(name)}
@@ -119,10 +119,13 @@ def _write_study(cohort: Cohort, tables: StudyTables, models: Sequence[Path], gr
 def _swap_in(cohort: Cohort, group: Path, report: Path) -> None:
     """File by file, so that the user's own files never move. study.toml, which marks a finished study, comes last."""
     out, overwrite = cohort.derivatives, cohort.settings.overwrite
-    ledger, top, made = out.study_ledger(overwrite), out.top_ledger(overwrite), files_under(group, out.group)
+    ledger = out.study_ledger(overwrite)
+    top = out.top_ledger(overwrite)
+    made = files_under(group, out.group)
     made[out.group / STUDY_FILE] = made.pop(out.group / STUDY_FILE)
     top.refuse_foreign([out.report])
-    earlier, predictions = ledger.files(), out.group / "predictions.tsv"
+    earlier = ledger.files()
+    predictions = out.group / "predictions.tsv"
     if predictions in earlier and not overwrite and file_digest(predictions) != file_digest(made[predictions]):
         keep_previous(cohort, [*earlier, *top.files(out.report.name)])
     ledger.install(made, stale=sorted(earlier, key=lambda file: file.name != STUDY_FILE))

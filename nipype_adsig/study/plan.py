@@ -38,7 +38,8 @@ from nipype_adsig.tables.labelled import Labelled
 
 
 def start_plan(bids_dir: StrPath, out_dir: StrPath, settings: Settings) -> Plan:
-    bids_dir, out_dir = Path(bids_dir).absolute(), Path(out_dir).absolute()
+    bids_dir = Path(bids_dir).absolute()
+    out_dir = Path(out_dir).absolute()
     name = str(describe_dataset(bids_dir).get("Name", bids_dir.name))
     plan = Plan(settings=settings, out_dir=out_dir, source=bids_dir, provenance=Provenance(source_name=name))
     plan.settings = settings = settings.model_copy(update={"work_dir": plan.work_dir})

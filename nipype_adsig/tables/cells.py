@@ -128,7 +128,8 @@ def settled_numbers(columns: Mapping[str, Collection[str]]) -> dict[str, dict[st
     marks = {mark for fitting in readings.values() if len(fitting) == 1 for mark in fitting}
     if len(marks) != 1:
         return {}
-    mark, settled = marks.pop(), {}
+    mark = marks.pop()
+    settled = {}
     for name, fitting in readings.items():
         values = fitting.get(mark, {})
         with_comma = any("," in text for text in values)
@@ -141,7 +142,8 @@ def settled_numbers(columns: Mapping[str, Collection[str]]) -> dict[str, dict[st
 
 def typed_column(cells: pd.Series, source: object) -> pd.Series:
     """Numbers if the cells are numbers, with points or decimal commas; else categories. A mixture is refused."""
-    where, listed = f"{source}, column {cells.name!r}", cells.tolist()
+    where = f"{source}, column {cells.name!r}"
+    listed = cells.tolist()
     texts = {text: _tidy(text) for text in listed if isinstance(text, str)}
     if texts and all(tidy.endswith("%") for tidy in texts.values()):
         texts = {text: tidy[:-1].rstrip() for text, tidy in texts.items()}

@@ -63,7 +63,8 @@ def clean_cells(table: pd.DataFrame, source: str, settings: Settings) -> tuple[p
             values = [f"{old} as {new}" if new else old for old, new in own.items()]
             said.append(f"{listed(values)} in {name} ({count} {'cell' if count == 1 else 'cells'})")
             columns[name] = [own.get(cell, cell) for cell in columns[name]]
-        notes.extend([f"{source}: {what}: {listed(said, '; ')}."] * bool(said))
+        if said:
+            notes.append(f"{source}: {what}: {listed(said, '; ')}.")
 
     written = {
         name: {cell for cell in columns[name] if isinstance(cell, str)} for name in columns if name not in labels

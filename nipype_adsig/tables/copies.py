@@ -53,7 +53,9 @@ def _near_pairs(values: pd.DataFrame, people: np.ndarray) -> np.ndarray:
 
 def _agreement(column: np.ndarray, share: float, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair, whether its two values differ by more than rounding, and how likely strangers are to agree so."""
-    known, both, units = np.sort(column[~np.isnan(column)]), column[pairs], _units(column)
+    known = np.sort(column[~np.isnan(column)])
+    both = column[pairs]
+    units = _units(column)
     coarser = np.argmax(np.nan_to_num(units[pairs]), axis=1)[:, None]
     centre, unit = (np.take_along_axis(array, coarser, axis=1)[:, 0] for array in (both, units[pairs]))
     gap = np.abs(both[:, 0] - both[:, 1])
@@ -99,7 +101,8 @@ def _doubled(table: pd.DataFrame, people: np.ndarray) -> list[Pair]:
 
 def copied_people(table: pd.DataFrame, people: Sequence[str]) -> list[Pair]:
     """The pairs of ids that share a row of ``table``, whose columns are typed."""
-    ids, numbers = np.array(people, object), table.select_dtypes("number").reset_index(drop=True)
+    ids = np.array(people, object)
+    numbers = table.select_dtypes("number").reset_index(drop=True)
     levels = numbers.nunique()
     measured = numbers[
         levels[levels >= FEWEST_LEVELS].sort_values(ascending=False, kind="stable").index[:MOST_COMPARED]

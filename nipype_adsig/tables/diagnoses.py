@@ -80,13 +80,15 @@ def map_diagnoses(
     Any other value is refused, never guessed, since it could mean CN, MCI or AD. Where the user has classes of their
     own, or with ``any_name``, it stands for itself.
     """
-    given, own = parse_label_map(label_map), {category_key(name): name for name in own_names(classes).values()}
+    given = parse_label_map(label_map)
+    own = {category_key(name): name for name in own_names(classes).values()}
     if not (classes or any_name) and (new := sorted(set(given.values()) - {*_SPELLINGS, EXCLUDE})):
         raise InputError(
             f"--label-map: write VALUE=CN, VALUE=MCI, VALUE=AD or VALUE=exclude, or name {new[0]!r} in a --task, "
             "such as A-vs-B"
         )
-    mapping, spellings = {}, dict(own)
+    mapping = {}
+    spellings = dict(own)
     for value in sorted(set(values)):
         meaning = given.get(value_key(value)) or own.get(category_key(value)) or usual_meaning(value)
         meaning = meaning or (value if own or any_name else "")

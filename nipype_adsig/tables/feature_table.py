@@ -36,7 +36,8 @@ _ORDER_REMEDY = (
 
 def _person(text: str) -> str:
     """No folder name has to be matched here, so 01-002 and 10-02 keep their parts and stay two people."""
-    key, text = person_key(text), split_id(text)[0]
+    key = person_key(text)
+    text = split_id(text)[0]
     in_parts = re.search(r"\d[\W_]\d", text.removesuffix(".0")) and not key.startswith("oasis")
     return re.sub(r"[\W_]+", "-", text.casefold()) if in_parts else key
 

@@ -69,8 +69,10 @@ class _Column:
             return True
         if rest.size < ENOUGH_VALUES:
             return False
-        low, high = rest.min(), rest.max()
-        gap, spread = max(low - code, code - high), high - low
+        low = rest.min()
+        high = rest.max()
+        gap = max(low - code, code - high)
+        spread = high - low
         if gap <= 0:
             return False
         usual = abs(code) in _NINES

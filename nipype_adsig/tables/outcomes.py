@@ -22,7 +22,8 @@ def give_outcomes(visits: Sequence[Visit], column: str) -> dict[str, tuple[str, 
         )
     for visit, value in zip(visits, values, strict=True):
         if pd.notna(value):
-            visit.outcome, visit.diagnosis = float(value), visit.diagnosis or UNKNOWN
+            visit.outcome = float(value)
+            visit.diagnosis = visit.diagnosis or UNKNOWN
         elif visit.diagnosis != EXCLUDE:
             visit.diagnosis = None
     return {visit.participant_id: ("no-outcome", f"no {column}") for visit in visits if visit.outcome is None}

@@ -181,7 +181,8 @@ def read_source(path: Path, settings: Settings, people: People | None = None, mo
     if (ids := table.pop(id_column)).isna().any():
         raise InputError(f"{path}, line {ids.index[ids.isna()][0]}: the row has no {id_column}")
     table, notes = clean_cells(table, path.name, settings)
-    notes += [f"{path.name}: left out, as totals, means or units and no person: {listed(titles)}."] * bool(titles)
+    if titles:
+        notes.append(f"{path.name}: left out, as totals, means or units and no person: {listed(titles)}.")
 
     by_date = settings.date_column
     sessions = None if by_date else _column(table, settings.session_column, SESSION_COLUMNS, path, "--session-column")

@@ -36,8 +36,9 @@ class ScanRun:
         """Return the scan's files by role, and the steps that made them, in this run or an earlier one."""
         graph = self._graph
         for stage in graph.stages:
-            for view in stage.stored.folder.glob(_VIEWS) if stage.stored else ():
-                copy_file(view, self._folder / stage.name / view.name)
+            if stage.stored:
+                for view in stage.stored.folder.glob(_VIEWS):
+                    copy_file(view, self._folder / stage.name / view.name)
         run_in_process(graph.workflow, self._folder, self._folder, self._note)
         files = graph.files(graph.results, *self._finished[COLLECTOR])
         self._steps = {stage.key: self._read_steps(stage) for stage in graph.stages}

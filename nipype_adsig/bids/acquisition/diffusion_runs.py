@@ -84,7 +84,8 @@ def _groups(runs: Group, join_runs: bool, correct_distortion: bool) -> list[Grou
 
 def _commonest_shell(sessions: Sequence[list[Group]]) -> str:
     """The one that the most people can be fitted on; of equals, what joining gives, and then the lowest."""
-    people, joined = defaultdict(set), Counter[str]()
+    people = defaultdict(set)
+    joined = Counter[str]()
     for group in (group for groups in sessions for group in groups):
         joined[fitted_shells(group)] += 1
         for runs in [group, *([run] for run in group if run.whole)]:
@@ -132,14 +133,16 @@ def with_joined_runs(root: Path, scans: Sequence[Scan], settings: Settings, shel
         return list(scans)
     headers = {folder: list(filter(None, map(read_run_header, own))) for folder, own in by_session.items()}
     grouped = {folder: _groups(runs, settings.join_runs, correct_distortion) for folder, runs in headers.items()}
-    shell, companions = shell or _commonest_shell(list(grouped.values())), Companions(root)
+    shell = shell or _commonest_shell(list(grouped.values()))
+    companions = Companions(root)
     result: dict[str, Scan] = {scan.key: scan for scan in scans}
     for folder, runs in headers.items():
         groups = [part for group in grouped[folder] for part in _keeping_shell(group, shell)]
         in_fmap = find_fieldmaps(folder, companions) if correct_distortion else []
         stems = Counter([*map(_joined_stem, groups), *(run.stem for run in by_session[folder])])
         for group in groups:
-            first, stem = group[0].scan, _joined_stem(group)
+            first = group[0].scan
+            stem = _joined_stem(group)
             fieldmaps = _fieldmaps(group, runs, in_fmap)
             unique = stems[stem] == 1 + any(run.scan.stem == stem for run in group)
             result[first.key] = first.model_copy(

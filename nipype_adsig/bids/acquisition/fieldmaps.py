@@ -27,7 +27,8 @@ def find_fieldmaps(session: Path, companions: Companions) -> list[Scan]:
         (entities, suffix), stem = parse_name(path), name.rpartition("_")[0]
         if suffix not in _KINDS or entities.get("part", "mag") != "mag":
             continue
-        files, sidecars = {"epi" if suffix == "dwi" else suffix: str(path)}, companions.of(path)
+        files = {"epi" if suffix == "dwi" else suffix: str(path)}
+        sidecars = companions.of(path)
         for role, suffixes in _KINDS[suffix][1].items():
             if others := [by_name[f"{stem}_{other}"] for other in suffixes if f"{stem}_{other}" in by_name]:
                 files[role] = str(others[0])

@@ -24,13 +24,15 @@ def is_longitudinal(path: Path) -> bool:
 def _freesurfer(path: Path) -> str:
     stamp = path.parents[1] / "scripts" / "build-stamp.txt"
     version = re.search(r"-v?(\d+\.\d+\.\d+)", stamp.read_text(errors="replace")) if stamp.is_file() else None
-    return "FreeSurfer" + (f" {version[1]}" if version else "") + " longitudinal" * is_longitudinal(path)
+    name = f"FreeSurfer {version[1]}" if version else "FreeSurfer"
+    return f"{name} longitudinal" if is_longitudinal(path) else name
 
 
 def _described(path: Path) -> str:
     """The first tool that the nearest description names. A raw dataset's names only its converter."""
     files = (folder / "dataset_description.json" for folder in path.parents)
-    file, description = next(filter(Path.is_file, files), None), {}
+    file = next(filter(Path.is_file, files), None)
+    description = {}
     with suppress(InputError):
         description = read_json_object(file) if file else {}
     makers = description.get("GeneratedBy") if description.get("DatasetType") == "derivative" else None
@@ -58,8 +60,9 @@ def maker_of(path: Path) -> str:
 
 def made_by(scan: Scan) -> str:
     """The other tools whose images and regions the scan uses, such as "FreeSurfer 7.4.1"; empty for a raw scan."""
-    tool = maker_of(scan.source) or "another tool" * bool(scan.done)
+    tool = maker_of(scan.source) or ("another tool" if scan.done else "")
     # Kurtosis fits give higher diffusivities than tensor fits do.
-    tool += " (kurtosis fit)" * any(parse_name(Path(file))[0].get("model") == "dki" for file in scan.files.values())
+    if any(parse_name(Path(file))[0].get("model") == "dki" for file in scan.files.values()):
+        tool += " (kurtosis fit)"
     regions = (maker_of(Path(scan.files["regions"])) or "another tool") if "regions" in scan.files else ""
     return " and ".join(dict.fromkeys(filter(None, (tool.strip(), regions))))

@@ -84,7 +84,8 @@ def _width(text: object) -> float:
 
 def smoothed_by(scan: Scan) -> float:
     """The FWHM in mm that the scan's name or sidecar owns to; the filter of its reconstruction does not count."""
-    entities, sidecar = parse_name(scan.source)[0], sidecar_of(scan)
+    entities = parse_name(scan.source)[0]
+    sidecar = sidecar_of(scan)
     for stated in (entities.get("fwhm"), *(sidecar.get(key) for key in ("SmoothingFWHM", "FWHM"))):
         if stated is not None:
             return _width(stated)

@@ -81,7 +81,8 @@ def read_run_header(scan: Scan) -> RunHeader | None:
     if is_broken(scan.model_copy(update={"files": {"epi": str(scan.source)}})):
         return None
     image: Any = nib.load(scan.source)
-    grid, volumes = Grid.of(image), math.prod(image.shape[3:])
+    grid = Grid.of(image)
+    volumes = math.prod(image.shape[3:])
     whole = _gradients(scan, volumes, partial=False)
     gradients = whole or _gradients(scan, volumes, partial=True)
     return RunHeader(

@@ -31,7 +31,8 @@ def _stated_names(scan: Scan) -> list[str]:
 
 def _marks(scan: Scan) -> list[str]:
     """Whatever else could tell one tracer from another."""
-    entities, sidecar = parse_name(scan.source)[0], sidecar_of(scan)
+    entities = parse_name(scan.source)[0]
+    sidecar = sidecar_of(scan)
     # ^18^Fluorine, F18 and 18F are one nuclide.
     nuclide = "".join(filter(str.isdigit, str(sidecar.get("TracerRadionuclide", ""))))
     marks = [entities.get("acq"), nuclide and f"nuclide-{nuclide}", *(sidecar.get(key) for key in _IDENTIFIERS)]
@@ -40,7 +41,8 @@ def _marks(scan: Scan) -> list[str]:
 
 def _named_tracer(scan: Scan) -> str | None:
     """A tracer that we know goes before a vaguer name, such as trc-amyloid."""
-    stated, entities = _stated_names(scan), parse_name(scan.source)[0]
+    stated = _stated_names(scan)
+    entities = parse_name(scan.source)[0]
     labels = [entities.get(key, "") for key in ("acq", "rec", "task", "ses")]
     # Outside a tracer's own fields, FBP is filtered back-projection.
     labels = [label for label in labels if "fbp" not in label.casefold()]
@@ -103,9 +105,9 @@ def only_tracer(scans: Sequence[Scan]) -> str | None:
     names = {tracer_key(name): name for name in sorted(map(tracer_of, pet))}
     unnamed = [scan for scan in pet if not _named_tracer(scan)]
     if len(names) > 1:
-        raise InputError(
-            f"the PET scans have the tracers {' and '.join(names.values())}: choose one with --tracer"
-            + ", or if they are one tracer, give TracerName in their sidecars" * bool(unnamed)
-        )
+        advice = "choose one with --tracer"
+        if unnamed:
+            advice += ", or if they are one tracer, give TracerName in their sidecars"
+        raise InputError(f"the PET scans have the tracers {' and '.join(names.values())}: {advice}")
     _refuse_other_times(unnamed)
     return next(iter(names.values()), None)

@@ -61,7 +61,8 @@ class Derivatives:
             return self.root / scan.participant_id / "figures" / f"{scan.stem}_{_PICTURES[role].format(scan.modality)}"
         if role == "status":
             return self.root / scan.participant_id / "log" / f"{scan.key}_status.json"
-        ending, stem = _ENDINGS.get(role, f"param-{role.lower()}_dwimap.nii.gz"), scan.stem
+        ending = _ENDINGS.get(role, f"param-{role.lower()}_dwimap.nii.gz")
+        stem = scan.stem
         if "_space-" in stem and ending.startswith("space-"):  # A name has one space.
             if scan.is_raw:
                 stem = re.sub(r"_space-[^_]+", "", stem)
@@ -95,7 +96,8 @@ class Derivatives:
 
     def scan_ledger(self, scan: Scan, overwrite: bool = False) -> Ledger:
         """One for each scan, since their jobs run side by side."""
-        person, status = self.root / scan.participant_id, self.scan_file(scan, "status")
+        person = self.root / scan.participant_id
+        status = self.scan_file(scan, "status")
         return Ledger(
             person,
             f".adsig-{scan.key}.json",
@@ -145,6 +147,7 @@ class Derivatives:
 
 def check_outside(folder: Path, bids_dir: Path, what: str) -> None:
     """Inputs are never written to; a dataset's derivatives folder is there for outputs."""
-    folder, bids_dir = folder.resolve(), bids_dir.resolve()
+    folder = folder.resolve()
+    bids_dir = bids_dir.resolve()
     if folder.is_relative_to(bids_dir) and not folder.is_relative_to(bids_dir / "derivatives"):
         raise InputError(f"{what} {folder} lies in the dataset {bids_dir}: choose one outside it or in derivatives/")

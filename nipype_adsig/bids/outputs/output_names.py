@@ -49,14 +49,16 @@ class OutputNames:
     """``sessions`` holds each of the dataset's people with their sessions, which are {""} if it has none."""
 
     def __init__(self, sessions: Mapping[str, set[str]]) -> None:
-        self._sessions, self._people = sessions, People(sessions)
+        self._sessions = sessions
+        self._people = People(sessions)
 
     def _split(self, name: str, source: Path) -> tuple[str, list[str]] | None:
         """The person whose id a name begins with, and the words that follow it."""
         words = re.split(r"([_.-])", name)
         found = None
         for end in range(len(words), 0, -2):
-            start, rest = "".join(words[:end]), "".join(words[end + 1 :]).split("_")
+            start = "".join(words[:end])
+            rest = "".join(words[end + 1 :]).split("_")
             # 002_S_9999 is not person 2, and 001_2 is not person 12.
             if len(rest) > 1 and not _stage(rest[0]) and rest[0].casefold() not in ("mr", "mri"):
                 continue
@@ -84,7 +86,8 @@ class OutputNames:
         if (found := self._person(parts, path)) is None:
             return None
         person, words = found
-        own, roster = self._sessions.get(person, set()), roster_number(person)
+        own = self._sessions.get(person, set())
+        roster = roster_number(person)
         if named := re.search(r"(?:^|[/_])(ses-[A-Za-z0-9]+)", "/".join(parts)):
             if own == {""}:  # Clinica names a session even where the dataset has none.
                 return (person, "") if _stage(named[1]) != "later" else None

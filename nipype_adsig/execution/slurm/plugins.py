@@ -59,7 +59,10 @@ class SlurmPlugin(Scheduler):
 
     def __init__(self, queue: SlurmQueue, max_jobs: int, on_done: OnDone | None) -> None:
         super().__init__(on_done)
-        self._queue, self._watch, self._max_jobs, self._submitted = queue, QueueWatch(queue), max_jobs, False
+        self._queue = queue
+        self._watch = QueueWatch(queue)
+        self._max_jobs = max_jobs
+        self._submitted = False
         self._jobs: dict[int, tuple[Node, Path]] = {}
         self._entries: dict[int, Entry] = {}
         self._left_at: dict[int, float] = {}
@@ -83,7 +86,8 @@ class SlurmPlugin(Scheduler):
     def _poll(self) -> None:
         """Every second at first, and down to twice a minute as the run gets long."""
         if time.monotonic() - self._polled >= min(max((self._polled - self._started) / 100, 1), 30):
-            self._entries, self._polled = self._queue.entries(), time.monotonic()
+            self._entries = self._queue.entries()
+            self._polled = time.monotonic()
             self._watch.check(self._entries)
 
     def ended(self) -> Iterator[tuple[Node, Outcome]]:
@@ -141,7 +145,8 @@ class SlurmGraphPlugin(PluginBase):
     def _refuse_stuck(self) -> None:
         """Now, since nobody will look at the queue later."""
         time.sleep(SCHEDULER_SECONDS)
-        watch, entries = QueueWatch(self._queue), self._queue.entries()
+        watch = QueueWatch(self._queue)
+        entries = self._queue.entries()
         watch.check(entries)
         waits = Entry("PENDING", "Dependency")
         unseen = [needs for number, needs in self._queue.requests.items() if entries.get(number) == waits]

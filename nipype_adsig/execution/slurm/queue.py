@@ -80,7 +80,8 @@ class SlurmQueue:
             raise InputError(f"{command[0]} is not on the PATH: run on a SLURM login node, or use --plugin MultiProc")
         # These would filter the list of jobs.
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
-        start, pause = time.monotonic(), 1
+        start = time.monotonic()
+        pause = 1
         while True:
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env=environment
@@ -182,7 +183,8 @@ class SlurmQueue:
 
     def cancel(self) -> None:
         """Returns once the jobs have ended, so that none writes afterwards."""
-        self.patience, deadline = 0, time.monotonic() + _CANCEL_SECONDS
+        self.patience = 0
+        deadline = time.monotonic() + _CANCEL_SECONDS
         if numbers := self.unfinished():
             self._call("scancel", *map(str, reversed(numbers)))  # The last first, or it would be free to start.
             while self.unfinished() and time.monotonic() < deadline:

@@ -65,7 +65,8 @@ class UndoDistortion(Interface):
         inputs = self.inputs
         if not isdefined(inputs.session_file):
             return {name: getattr(inputs, name) for name in ("dwi_file", "b0_file", "bval_file", "bvec_file")}
-        session, outputs = load_session(inputs.session_file), {}
+        session = load_session(inputs.session_file)
+        outputs = {}
         if isdefined(inputs.topup_file):
             session = fsl_session.with_topup_field(session, load_image(inputs.topup_file))
         if field := session.field:

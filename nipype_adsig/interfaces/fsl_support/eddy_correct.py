@@ -100,7 +100,8 @@ class JoinSeries(Interface):
         from nipype_adsig.imaging.fsl.tensor import join_series, volume_matrices
         from nipype_adsig.imaging.images import load_image
 
-        inputs, gradients = self.inputs, load_gradients(self.inputs)
+        inputs = self.inputs
+        gradients = load_gradients(self.inputs)
         b0s = [load_image(path) for path in inputs.b0_files]
         log = Path(inputs.weighted_file.removesuffix(".nii.gz") + ".ecclog").read_text()
         if isdefined(inputs.session_file):

@@ -98,7 +98,8 @@ class StagePetWarp(Interface):
         from nipype_adsig.imaging.images import load_image
 
         inputs = self.inputs
-        scan, t1w = load_image(inputs.scan_file), load_own_t1w(inputs)
+        scan = load_image(inputs.scan_file)
+        t1w = load_own_t1w(inputs)
         affine = fitted_affine(np.loadtxt(inputs.matrix_file), scan, load_image(inputs.reference_file), t1w)
         images = dict(zip(("fixed", "moving", "mask"), fnirt_inputs(scan, affine, t1w), strict=True))
         return {"affine_file": write_rows(folder / "affine.txt", affine), **_save(images, folder)}
@@ -121,5 +122,6 @@ class GatePet(RegisterPet):
         from nipype_adsig.imaging.images import load_image
 
         inputs = self.inputs
-        affine, field = np.loadtxt(inputs.affine_file), load_image(inputs.field_file, 4)
+        affine = np.loadtxt(inputs.affine_file)
+        field = load_image(inputs.field_file, 4)
         return gate_pet(pet, affine, field, reference_region, t1w, inputs.overrule)

@@ -28,7 +28,8 @@ def _save_staged(anatomy: "nib.Nifti1Image", start: "np.ndarray", folder: Path) 
     from nipype_adsig.imaging.grids import Grid
     from nipype_adsig.imaging.images import save_image
 
-    staged, template = without_neck(to_fsl(anatomy), start), flirt_template()
+    staged = without_neck(to_fsl(anatomy), start)
+    template = flirt_template()
     return {
         "anatomy_file": save_image(anatomy, folder / "anatomy.nii.gz"),
         "staged_file": save_image(staged, folder / "staged.nii.gz"),

@@ -60,13 +60,15 @@ class StageDiffusion(Interface):
         from nipype_adsig.imaging.images import save_image
 
         require_plain_path(folder)
-        inputs, flags = self.inputs, list[str]()
+        inputs = self.inputs
+        flags = list[str]()
         sources, steps, fieldmaps = session_inputs(inputs)
         runs, stored, cleaning = clean_runs(sources, steps._replace(free_water=False), inputs.overrule)
         Views.of_runs(runs).save(folder)
         direction, readout = None, fsl_session.USUAL_READOUT
         if isdefined(inputs.phase_encoding):
-            direction, readout = phase_encoding(inputs.phase_encoding, Grid.of(stored)), inputs.readout_time
+            direction = phase_encoding(inputs.phase_encoding, Grid.of(stored))
+            readout = inputs.readout_time
         session, geometry = fsl_session.settle_session(
             runs,
             fieldmaps,

@@ -39,7 +39,8 @@ class MajorityVote(ClassifierMixin, BaseEstimator):
     def of_fitted(cls, voters: Sequence[BaseEstimator]) -> Self:
         """Join voters that were fitted on the same class indices."""
         vote = cls()
-        vote.classes_, vote.voters_ = voters[0].classes_, list(voters)
+        vote.classes_ = voters[0].classes_
+        vote.voters_ = list(voters)
         return vote
 
     @property

@@ -28,7 +28,8 @@ def matched_rows(table: pd.DataFrame, groups: np.ndarray) -> np.ndarray:
     """
     names, sizes = np.unique(groups, return_counts=True)
     anchors = np.flatnonzero(groups == names[sizes.argmin()])
-    sets, complete = [anchors], np.ones(len(anchors), dtype=bool)
+    sets = [anchors]
+    complete = np.ones(len(anchors), dtype=bool)
     for name in np.delete(names, sizes.argmin()):
         others = np.flatnonzero(groups == name)
         cost = _distances(table, anchors, others)

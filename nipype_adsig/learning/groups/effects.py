@@ -71,7 +71,8 @@ def first_coefficient(design: np.ndarray, values: np.ndarray, clusters: np.ndarr
     residuals = fit.resid.reshape(values.shape)
     sd = np.linalg.norm(residuals, axis=0) / np.sqrt(fit.df_resid)
     if len(np.unique(clusters)) == len(clusters):
-        error, degrees = sd * np.linalg.norm(weights), fit.df_resid
+        error = sd * np.linalg.norm(weights)
+        degrees = fit.df_resid
     else:
         error, degrees = _cluster_robust(model, residuals, clusters)
     found = np.array([weights @ values, error, np.full_like(sd, degrees), sd])

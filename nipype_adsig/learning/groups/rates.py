@@ -67,7 +67,8 @@ def fit_rate(visits: pd.DataFrame) -> Rate | None:
     if visits["family"].nunique() < FEWEST_FOLLOWED or visits["value"].nunique() < 2:
         return None
     # The optimiser wants variances near 1, and an intercept that says little of the slope.
-    value_unit, time_unit = visits["value"].std(), visits["years"].std()
+    value_unit = visits["value"].std()
+    time_unit = visits["years"].std()
     value = (visits["value"] - visits["value"].mean()).to_numpy() / value_unit
     time = (visits["years"] - visits["years"].mean()).to_numpy() / time_unit
     fixed = random = np.column_stack([time, np.ones_like(time)])

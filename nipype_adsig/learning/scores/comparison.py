@@ -19,7 +19,8 @@ def _corrected_variance(first: HeldOut, second: HeldOut, used: np.ndarray) -> fl
     own, other = first.influences, second.influences
     scale = np.linalg.norm(own) * np.linalg.norm(other)
     correlation = own @ other / scale if scale > 1e-12 else 0
-    auc, differences = (first.aucs + second.aucs)[used].mean() / 2, (first.aucs - second.aucs)[used]
+    auc = (first.aucs + second.aucs)[used].mean() / 2
+    differences = (first.aucs - second.aucs)[used]
     expected = 2 * (1 - correlation) * auc * (1 - auc) * first.sampling_variances[:, -1]
     return first.variance_of_mean(expected, differences.var(ddof=1) if len(differences) > 1 else 0)
 
@@ -41,7 +42,8 @@ def compare_aucs(first: HeldOut, second: HeldOut) -> dict[str, float]:
         variance = first.delong_variance(first.influences - second.influences)
         freedom = fewest - 1 if fewest < SMALL_CLASS else np.inf
     else:
-        variance, freedom = _corrected_variance(first, second, used), max(used.sum() - 1, LEAST_FREEDOM)
+        variance = _corrected_variance(first, second, used)
+        freedom = max(used.sum() - 1, LEAST_FREEDOM)
     # That nobody tested tells the two apart does not show that nobody would: allow for one person who does.
     error = 1 / fewest if variance < 1e-12 else np.sqrt(variance)
     return t_test((first.aucs - second.aucs)[used].mean(), error, freedom)

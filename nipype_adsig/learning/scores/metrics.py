@@ -88,7 +88,8 @@ class HeldOut:
         order = self.fold * len(rank) + rank
         below = np.empty(len(rank))
         for side in (member, ~member):
-            others, fold = np.sort(order[~side]), self.fold[side]
+            others = np.sort(order[~side])
+            fold = self.fold[side]
             sizes = np.bincount(self.fold[~side], minlength=self.fold.max() + 1)
             position = (others.searchsorted(order[side], "left") + others.searchsorted(order[side], "right")) / 2
             below[side] = _ratio(position - (sizes.cumsum() - sizes)[fold], sizes[fold])
@@ -159,7 +160,8 @@ class HeldOut:
         ``expected`` is each fold's sampling variance, and ``seen`` how much the folds really varied, which is more
         where they are sites that differ. Repeats test nobody new, so only folds' worth of different people count.
         """
-        used, tested = np.isfinite(expected), np.bincount(self.fold[self._first_visits])
+        used = np.isfinite(expected)
+        tested = np.bincount(self.fold[self._first_visits])
         folds = len(np.unique(self.person[used[self.fold]])) / tested[used].mean()
         training = 0 if self.external else np.mean((expected * tested / (self.people - tested))[used])
         return float(np.fmax(expected[used].mean(), seen) / folds + training)
@@ -167,7 +169,8 @@ class HeldOut:
     @cached_property
     def influences(self) -> np.ndarray:
         """How far each person of each fold moves the mean AUC: DeLong's components, summed over their visits."""
-        rows, used = np.zeros(len(self.fold)), np.isfinite(self.aucs)[self.fold]
+        rows = np.zeros(len(self.fold))
+        used = np.isfinite(self.aucs)[self.fold]
         for label, placements in self.placements.items():
             for side in (used & (self.truth == label), used & (self.truth != label)):
                 weights = 1 / np.bincount(self.fold, side)[self.fold[side]]
@@ -192,7 +195,8 @@ def score_intervals(held_out: HeldOut) -> dict[str, float]:
     for name, all_scores, expected in zip(SCORES, held_out.scores.T, held_out.sampling_variances.T, strict=True):
         mean = sd = low = high = np.nan
         if len(scores := all_scores[np.isfinite(all_scores)]):
-            mean, sd = scores.mean(), scores.std(ddof=1) if len(scores) > 1 else np.nan
+            mean = scores.mean()
+            sd = scores.std(ddof=1) if len(scores) > 1 else np.nan
             seen = held_out.delong_variance(held_out.influences) if held_out.external and name == "auc" else sd**2
             variance = held_out.variance_of_mean(expected, seen / (mean * (1 - mean)) if 0 < mean < 1 else 0)
             low, high = wilson_interval(mean, trials=1 / variance)

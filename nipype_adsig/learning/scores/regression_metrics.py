@@ -45,7 +45,8 @@ class HeldOutNumbers:
 
     def scores(self) -> dict[str, float]:
         """Models that give all their test people one answer have no ``r``, though they differ between folds."""
-        squared, spread = np.mean(self.errors**2), self.truth.var() if np.ptp(self.truth) else np.nan
+        squared = np.mean(self.errors**2)
+        spread = self.truth.var() if np.ptp(self.truth) else np.nan
         first = np.unique(self.fold, return_index=True, return_inverse=True)
         varies = np.isfinite(spread) and (self.predicted != self.predicted[first[1][first[2]]]).any()
         r = np.corrcoef(self.truth, self.predicted)[0, 1] if varies else np.nan
@@ -57,7 +58,8 @@ class HeldOutNumbers:
         People are the unit, however many visits and repeats they have; folds are, where they vary more, as sites may.
         Nadeau and Bengio's term is added for the variance of the training sample.
         """
-        tested, folds = len(np.unique(self.person)), self.fold.max() + 1
+        tested = len(np.unique(self.person))
+        folds = self.fold.max() + 1
         if tested < 3:
             return np.nan, np.nan
         shares = (influences - influences.mean()) / len(influences)
@@ -100,7 +102,8 @@ class HeldOutNumbers:
 
     def summary(self) -> dict[str, float]:
         """Each score, with ``_sd`` over folds and a 95% interval (``_low``, ``_high``)."""
-        scores, summary = self.scores(), {"n": len(np.unique(self.person))}
+        scores = self.scores()
+        summary = {"n": len(np.unique(self.person))}
         spreads = pd.DataFrame([self._only(self.fold == fold).scores() for fold in np.unique(self.fold)]).std()
         with np.errstate(divide="ignore", invalid="ignore"):  # A score that does not exist has no interval.
             intervals = self._intervals(scores)
@@ -114,7 +117,8 @@ class HeldOutNumbers:
     def against(self, other: Self) -> dict[str, float]:
         """This mean absolute error less the other's on the same rows: ``difference``, ``low``, ``high`` and ``p``."""
         folds = min(self.fold.max(), other.fold.max())
-        first, second = self._only(self.fold <= folds), other._only(other.fold <= folds)
+        first = self._only(self.fold <= folds)
+        second = other._only(other.fold <= folds)
         differences = first.errors - second.errors
         mean, (error, freedom) = float(differences.mean()), first.margin(differences)
         low, high = first._ends(mean, differences).tolist()

@@ -50,7 +50,8 @@ class HeldOutTimes(HeldOutNumbers):
     def _concordance(self, weights: np.ndarray, until: float | None = None) -> Concordance:
         """Set each event that has a weight against all who were still without one then, or at the month ``until``."""
         right, pairs = np.zeros((2, len(self.truth)))
-        times, censored = np.abs(self.truth), self.truth < 0
+        times = np.abs(self.truth)
+        censored = self.truth < 0
         for rows in pd.Series(self.fold).groupby(self.fold).indices.values():
             for case in rows[weights[rows] > 0]:
                 time = until or times[case]

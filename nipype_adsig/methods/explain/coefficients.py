@@ -36,7 +36,8 @@ def coefficient_table(fitted: Any, X: pd.DataFrame, names: Sequence[str]) -> pd.
     # A user's own estimator gets its features unscaled, so there these are not 0 and 1.
     means, spreads = standardisation(standard)
     correlations = (answers - answers.mean()) @ ((standard - means) / spreads) / len(answers) / (answers.std() or 1)
-    some, rows = standard[:: -(-len(standard) // _PEOPLE)], []
+    some = standard[:: -(-len(standard) // _PEOPLE)]
+    rows = []
     for column in np.argsort(-np.abs(correlations), kind="stable")[:MOST_FEATURES]:
         moved = np.vstack([some, some])
         moved[:, column] += np.repeat([0.5, -0.5], len(some)) * spreads[column]

@@ -97,10 +97,8 @@ def draw_location(
             axis.contour(edge, [0.5], colors="deepskyblue", linewidths=0.8)
         mark_sides(axis, plane, apply_affine(location.affine, peak)[0])
     position = ", ".join(f"{mm:.0f}" for mm in apply_affine(location.affine, peak))
-    files, peaks = (
-        {"NIfTI": save_map(location, stem, desc, shared)},
-        peak_rows(location, training.images(0, name) if shared else None),
-    )
+    files = {"NIfTI": save_map(location, stem, desc, shared)}
+    peaks = peak_rows(location, training.images(0, name) if shared else None)
     if peaks:
         files["peaks"] = Path(write_table(stem.with_name(f"{stem.name}_peaks.tsv"), pd.DataFrame(peaks))).name
     caption = f"the peak is at ({position}) mm in {'the shared' if shared else 'MNI'} space."

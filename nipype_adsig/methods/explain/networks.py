@@ -62,7 +62,8 @@ def explain_clusters(channel: Channel, k: int, training: Training, stem: Path) -
 
 def explain_training(losses: dict[str, np.ndarray], stem: Path) -> Exhibit:
     """``losses`` has each network's (epochs, 2), by the name of what it reads."""
-    figure, kept = Figure(figsize=(6, 2.8), layout="constrained"), []
+    figure = Figure(figsize=(6, 2.8), layout="constrained")
+    kept = []
     axis = figure.subplots()
     for number, (name, curves) in enumerate(losses.items()):
         epochs = np.arange(len(curves)) + 1

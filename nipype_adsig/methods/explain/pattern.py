@@ -21,7 +21,8 @@ def pattern_map(training: Training, maps: Sequence[str], score: np.ndarray, with
     order = np.argsort(score, kind="stable")
     rows = np.unique([order[:SCANS_AT_EACH_END], order[-SCANS_AT_EACH_END:]])  # Bounds the files to read.
     standard = (score[rows] - score[rows].mean()) / (score[rows].std() or 1)
-    grid, shape = within.affine @ np.diag([_STEP] * 3 + [1]), tuple(size // _STEP + 1 for size in within.shape)
+    grid = within.affine @ np.diag([_STEP] * 3 + [1])
+    shape = tuple(size // _STEP + 1 for size in within.shape)
 
     def values(row: int, name: str) -> np.ndarray:
         scan = training.images(row, name)

@@ -15,7 +15,8 @@ def _amount(value: float) -> str:
 def _conditions(fitted: Any) -> list[str]:
     """Each item in words, in the column's own units."""
     rules, selector, encoder = fitted.classifier_, fitted.selector_, fitted.encoder_.encoder_
-    names, words = encoder.feature_names(), []
+    names = encoder.feature_names()
+    words = []
     for column, *edges in zip(rules.columns_, rules.lows_, rules.highs_, strict=True):
         name = names[selector.selected_[column]]
         low, high = np.array(edges) * selector.scale_[column] + selector.mean_[column]
@@ -32,7 +33,8 @@ def _conditions(fitted: Any) -> list[str]:
 
 def rule_table(fitted: Any, training: Training) -> pd.DataFrame:
     """``if``, ``then``, ``support``, ``confidence`` and ``lift``; within a class the strongest first."""
-    rules, conditions = fitted.classifier_, np.array(_conditions(fitted))
+    rules = fitted.classifier_
+    conditions = np.array(_conditions(fitted))
     met = rules.rules_met(fitted.selector_.transform(fitted.encode(training.X)))
     holds = training.y[:, None] == rules.consequents_
     confidence = (met & holds).sum(axis=0) / np.maximum(met.sum(axis=0), 1)

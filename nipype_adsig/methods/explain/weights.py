@@ -51,7 +51,8 @@ def correlations(values: np.ndarray, score: np.ndarray) -> np.ndarray:
 def _painted(points: np.ndarray, values: np.ndarray, step: float) -> nib.Nifti1Image:
     """Filled in between the points on a 1 mm grid, and zero away from them."""
     grid = Grid.box(np.floor(points.min(axis=0)) - _PAD_MM, np.ceil(points.max(axis=0)) + _PAD_MM, 1)
-    sums, index = np.zeros((2, *grid.shape), np.float32), tuple(np.rint(points - grid.affine[:3, 3]).astype(int).T)
+    sums = np.zeros((2, *grid.shape), np.float32)
+    index = tuple(np.rint(points - grid.affine[:3, 3]).astype(int).T)
     np.add.at(sums[0], index, values)
     np.add.at(sums[1], index, 1)
     total, weight = ndimage.gaussian_filter(sums, (0, *[0.6 * step] * 3))
@@ -59,8 +60,10 @@ def _painted(points: np.ndarray, values: np.ndarray, step: float) -> nib.Nifti1I
 
 
 def _draw_row(figure: Figure, row: int, title: str, pattern: nib.Nifti1Image, anatomy: np.ndarray, most: float) -> None:
-    values, rows = np.asarray(pattern.dataobj), figure.get_figheight() / _ROW_INCHES
-    peak, bottom = np.unravel_index(np.abs(values).argmax(), values.shape), 1 - (row + 1) / rows
+    values = np.asarray(pattern.dataobj)
+    rows = figure.get_figheight() / _ROW_INCHES
+    peak = np.unravel_index(np.abs(values).argmax(), values.shape)
+    bottom = 1 - (row + 1) / rows
     figure.text(0.01, bottom + 0.92 / rows, title, fontsize=10, parse_math=False)
     for plane, left, width in ((1, 0.01, 0.33), (2, 0.35, 0.3), (0, 0.66, 0.22)):
         axis = figure.add_axes((left, bottom + 0.02 / rows, width, 0.86 / rows))
@@ -125,7 +128,9 @@ def explain_voxels(experiment: Experiment, fitted: Any, training: Training, stem
 def _lobe_layers(experiment: Experiment, training: Training) -> Iterator[tuple[str, _Layer]]:
     for channel in experiment.channels:
         regions = list(training.images(0, channel[0]).described.medial)
-        for key, (titles, points, step) in lobe_layers(channel, regions).items() if regions else ():
+        if not regions:
+            continue
+        for key, (titles, points, step) in lobe_layers(channel, regions).items():
             # The lobes come first, and any further regions after them.
             rows = [own.ravel()[: len(points) * len(titles)] for own in training.X[channel_column(channel, key)]]
             values = np.reshape(rows, (len(rows), len(points), len(titles)))

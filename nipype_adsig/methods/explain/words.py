@@ -44,10 +44,12 @@ class _Word:
 def _telling_words(experiment: Experiment, fitted: Any, training: Training) -> list[_Word]:
     """The best first. Several vocabularies have much the same word, which counts once."""
     X, y = training.X, training.y
-    features, ends = fitted.encode(X), (y == 0) | (y == y.max())
+    features = fitted.encode(X)
+    ends = (y == 0) | (y == y.max())
     scores = fisher_scores(features[ends], y[ends])
     signs = np.sign(features[y == y.max()].mean(axis=0) - features[y == 0].mean(axis=0))
-    kept, words = fitted.selector_.selected_, list[_Word]()
+    kept = fitted.selector_.selected_
+    words = list[_Word]()
     best = kept[np.argsort(-scores[kept], kind="stable")[:_CANDIDATES]]
     best = best[scores[best] > 0]
     width = features.shape[1] // len(experiment.channels)
@@ -107,7 +109,8 @@ def _source(words: list[_Word], density: nib.Nifti1Image, training: Training) ->
 
 
 def explain_words(experiment: Experiment, fitted: Any, training: Training, stem: Path) -> list[Exhibit]:
-    words, name = _telling_words(experiment, fitted, training), experiment.maps[0]
+    words = _telling_words(experiment, fitted, training)
+    name = experiment.maps[0]
     if not words:
         return []
     figure = Figure(figsize=(11, 3.3))

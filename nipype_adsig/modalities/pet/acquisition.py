@@ -87,8 +87,9 @@ class PetAcquisition(Acquisition):
             only_tracer(scans)
 
     def protocol(self, scan: Scan, recipe: PetRecipe) -> dict[str, str]:
-        for mask in centaur_files(recipe.centaur_masks) if recipe.centaur_masks else ():
-            _checked_digest(mask)
+        if recipe.centaur_masks:
+            for mask in centaur_files(recipe.centaur_masks):
+                _checked_digest(mask)
         given = "normalised" in scan.done
         return {
             "tracer": tracer_key(tracer_of(scan)),

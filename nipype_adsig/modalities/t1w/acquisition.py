@@ -31,7 +31,8 @@ def _words(value: object) -> str:
 
 def _contrast_agent(scan: Scan) -> str:
     """By the ``ce-`` entity, else by the sidecar's ContrastBolus keys, else by the names of the series."""
-    entities, sidecar = parse_name(scan.source)[0], sidecar_of(scan)
+    entities = parse_name(scan.source)[0]
+    sidecar = sidecar_of(scan)
     bolus = [value for key, value in sidecar.items() if key.startswith("ContrastBolus") and value]
     stated = [entities["ce"]] if "ce" in entities else bolus
     if stated:

@@ -44,7 +44,8 @@ def centile_curves(norms: Norms, person: pd.DataFrame, ages: np.ndarray) -> np.n
 
 def _axis(values: np.ndarray, start: float, end: float, margin: float) -> tuple[Any, list[tuple[float, str]]]:
     """A function from values to places, and the ticks."""
-    low, high = np.nanmin(values), np.nanmax(values)
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     limits = [low - margin * (high - low), high + margin * (high - low)]
 
     def place(own: Any) -> Any:

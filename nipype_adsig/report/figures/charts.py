@@ -134,7 +134,8 @@ def draw_curves(
 def draw_agreement(data: pd.DataFrame, names: Mapping[str, str], outcome: str) -> Figure:
     """Predicted against true values, a panel for each experiment in ``names``."""
     figure = Figure(figsize=(WIDTH, 3.3))
-    low, high = data[["truth", "predicted"]].min().min(), data[["truth", "predicted"]].max().max()
+    low = data[["truth", "predicted"]].min().min()
+    high = data[["truth", "predicted"]].max().max()
     limits = (low - 0.04 * (high - low or 1), high + 0.04 * (high - low or 1))
     for number, (name, title) in enumerate(names.items()):
         axis = _axes(figure, 0.7 + 3.3 * number, 0.5, 2.5, 2.5)

@@ -24,7 +24,8 @@ def _author(name: str) -> str:
 
 def _entry(key: str, citation: str) -> str:
     """A citation in Vancouver style is taken apart; any other stays whole, as a note."""
-    kind, fields = "misc", {"note": _escaped(citation)}
+    kind = "misc"
+    fields = {"note": _escaped(citation)}
     if (found := _CITATION.fullmatch(citation)) and (found["year"] or found["doi"]):
         parts = found.groupdict("")
         kind = "misc" if not parts["venue"] else "article" if parts["volume"] or parts["doi"] else "inproceedings"

@@ -41,10 +41,12 @@ def level_counts(values: pd.Series) -> str:
 def demographic_table(cohort: Cohort) -> pd.DataFrame:
     """The training people at their first visit, by diagnosis."""
     first = first_visits(cohort)
-    table, diagnosis = people_table(cohort, first), np.array([member.diagnosis for member in first])
+    table = people_table(cohort, first)
+    diagnosis = np.array([member.diagnosis for member in first])
     groups = diagnosis_groups(cohort)
     rows: list[dict[str, object]] = [{"variable": "people"} | {heading(n): str((diagnosis == n).sum()) for n in groups}]
-    shown, outcome = dict(_SHOWN), cohort.settings.outcome
+    shown = dict(_SHOWN)
+    outcome = cohort.settings.outcome
     if outcome and not any(same_column(outcome, name) for name in _SHOWN):
         table[outcome], shown[outcome] = [member.outcome for member in first], outcome
     for column, title in shown.items():

@@ -29,10 +29,12 @@ def _batches(count: int, size: int) -> Iterator[list[int]]:
 
 def fit_jobs(plan: Plan) -> Iterator[FitJob]:
     """The same jobs whoever turns out to be usable, so that the graph is fixed before it runs."""
-    settings, fitted = plan.settings, list(product([e for e in plan.experiments if not e.voters], plan.tasks))
+    settings = plan.settings
+    fitted = list(product([e for e in plan.experiments if not e.voters], plan.tasks))
     per_round = 1 if settings.validation == "monte-carlo" else settings.folds
     for experiment, task in fitted:
-        method, name = plan.method(experiment.method), experiment.name
+        method = plan.method(experiment.method)
+        name = experiment.name
         size = 1 if method.trains_network() else max(FITS_A_JOB // per_round, 1) * (20 if method.baseline else 1)
         by_fold = method.trains_network() and settings.validation == "k-fold"
         folds: list[int | None] = [*range(settings.folds)] if by_fold else [None]
@@ -48,7 +50,8 @@ def fit_jobs(plan: Plan) -> Iterator[FitJob]:
 
 def forecasts(plan: Plan) -> list[str]:
     """What the methods that train for long expect to take."""
-    fits, people = Counter[str](), len({candidate.participant_id for candidate in plan.candidates})
+    fits = Counter[str]()
+    people = len({candidate.participant_id for candidate in plan.candidates})
     for job in fit_jobs(plan):
         if job.kind != "external":  # It applies the saved model.
             fits[plan.experiment(job.experiment).method] += job.fits

@@ -49,7 +49,8 @@ def _described(values: pd.Series) -> str:
 
 def quality_table(cohort: Cohort) -> pd.DataFrame:
     """A row for each measure that varies among the training people's first scans, with its median and quartiles."""
-    people, rows = first_visits(cohort), []
+    people = first_visits(cohort)
+    rows = []
     groups = diagnosis_groups(cohort)
     for modality in sorted({modality for member in people for modality in member.statuses}):
         scanned = [member for member in people if modality in member.statuses]

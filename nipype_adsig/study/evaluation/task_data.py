@@ -72,7 +72,8 @@ class TaskRows:
         self.groups = pd.factorize(families, sort=has_images)[0]
         self.table = table.iloc[rows].reset_index(drop=True)
         external = np.array([member.external for member in self.members])
-        self.training, self.external = np.flatnonzero(~external), np.flatnonzero(external)
+        self.training = np.flatnonzero(~external)
+        self.external = np.flatnonzero(external)
         self.batches = {name for experiment in cohort.experiments for name in batch_columns(cohort, experiment)}
 
     def _batch(self, name: str) -> pd.Series:

@@ -40,7 +40,8 @@ def _origin(images: ScanImages) -> ScanStatus:
     """What a study's job would have recorded of this scan."""
     maps = {name: str(Path(file).absolute()) for name, file in images.map_files.items()}
     scan = Scan(participant_id="", modality="", stem="", files=maps)
-    outputs, content = maps | {"regions": str(Path(images.regions_file).absolute())}, content_digest(scan.source)
+    outputs = maps | {"regions": str(Path(images.regions_file).absolute())}
+    content = content_digest(scan.source)
     return ScanStatus(scan=scan, outputs=outputs, content=content, fingerprint=content, profile=scan_profile(images))
 
 
@@ -137,7 +138,8 @@ class FeatureFiles:
             raise InputError(f"{method.name} now reads more of a scan than these files hold: extract them again")
 
     def _labelled(self, diagnosed: bool) -> Labelled:
-        scans, settings = [status.scan for status in self.statuses], self.settings
+        scans = [status.scan for status in self.statuses]
+        settings = self.settings
         if diagnosed:
             check_question(settings)
         if self.diagnoses and settings.transition:
@@ -197,7 +199,9 @@ class FeatureFiles:
 
     def cohort(self, validated: bool = True) -> Cohort:
         """A model that is not ``validated`` needs only the two people of each class that tuning does."""
-        plan, labelled, method = self.plan, self.list_candidates(diagnosed=True), self.recipe.method
+        plan = self.plan
+        labelled = self.list_candidates(diagnosed=True)
+        method = self.recipe.method
         self.refuse_lacking(method.model_dump())
         cells = pd.DataFrame([candidate.cells for candidate in plan.candidates])
         diagnoses = [] if self.settings.outcome else [candidate.diagnosis for candidate in plan.candidates]

@@ -81,7 +81,8 @@ def _refuse_copied_rows(source: str, visits: Sequence[Visit], choices: Sequence[
 def _choose_rows(plan: Plan, visits: Sequence[Visit], choice: Choice) -> list[str]:
     """Set the plan's candidates and exclusions, and return notes. ``visits`` have each person's earliest first."""
     plan.candidates, plan.exclusions = [], []
-    taken, unused = set[str](), 0
+    taken = set[str]()
+    unused = 0
     for visit in visits:
         lack = None
         if visit.diagnosis == EXCLUDE:
@@ -168,7 +169,8 @@ def plan_table(file: Path, out_dir: Path, settings: Settings) -> Plan:
     if choice.screen(plan.candidates):
         choice.refuse_none()
         notes = _choose_rows(plan, labelled.visits, choice)
-    plan.columns, columns = choice.columns(), list(choice.asked)
+    plan.columns = choice.columns()
+    columns = list(choice.asked)
     notes += choice.notes()
     _refuse_copied_rows(source.name, diagnosed, [choice.measured(), columns])
     cells = pd.DataFrame([candidate.cells for candidate in plan.candidates], dtype=object)

@@ -63,7 +63,8 @@ def class_codes(visits: Sequence[Visit], settings: Settings, tasks: Sequence[str
 
 def lopsided_columns(table: pd.DataFrame, codes: Sequence[np.ndarray]) -> list[str]:
     """The columns whose blanks alone would tell the classes apart."""
-    filled, found = table.notna().to_numpy(), np.zeros(table.shape[1], bool)
+    filled = table.notna().to_numpy()
+    found = np.zeros(table.shape[1], bool)
     for y in codes:
         found |= filled_by_class(filled[y >= 0], y[y >= 0])
     return table.columns[found].tolist()
@@ -153,7 +154,8 @@ class Choice:
         return roles | dict.fromkeys(outcomes, Role.LABEL)
 
     def _named(self) -> dict[str, str]:
-        asked, present = dict[str, str](), set(self.names)
+        asked = dict[str, str]()
+        present = set(self.names)
         for text in self.settings.columns:
             if text in present:
                 asked[text] = NAMED
@@ -191,7 +193,8 @@ class Choice:
 
     def _no_feature(self, name: str) -> str | None:
         """Why a column that was not named is none, whoever is studied."""
-        role, key = self.roles[name], column_key(name)
+        role = self.roles[name]
+        key = column_key(name)
         if role in _OTHER_USES:
             return _OTHER_USES[role]
         if key in map(column_key, self.settings.covariates):
@@ -224,7 +227,8 @@ class Choice:
 
     def screen(self, studied: Sequence[Visit]) -> bool:
         """Leave out what would flatter the score, and return whether anything did. A named column is refused later."""
-        settings, codes = self.settings, class_codes(studied, self.settings)
+        settings = self.settings
+        codes = class_codes(studied, self.settings)
         cells = pd.DataFrame([visit.cells for visit in studied], dtype=object)
         unnamed = [name for name, why in self.asked.items() if why != NAMED]
         found = {name: "empty for the people studied" for name in unnamed if name not in cells}

@@ -85,7 +85,8 @@ def _terms(table: pd.DataFrame, outcome: pd.Series) -> set[str]:
         spare = len(rows) - count - 1
         if spare < FEWEST_ROWS:
             break
-        design, target = (rows - rows.mean()).to_numpy(), (truth[rows.index] - truth[rows.index].mean()).to_numpy()
+        design = (rows - rows.mean()).to_numpy()
+        target = (truth[rows.index] - truth[rows.index].mean()).to_numpy()
         weights = np.linalg.lstsq(design, target, rcond=1e-6)[0]
         if np.sum((target - design @ weights) ** 2) / spare < UNEXPLAINED * target.var():
             return set(rows.columns[np.abs(weights) > 0.03])

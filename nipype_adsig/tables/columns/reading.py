@@ -64,7 +64,8 @@ def person_column(cells: pd.DataFrame, name: str, option: str = "", text: bool =
 def person_columns(cells: pd.DataFrame, options: Mapping[str, str]) -> dict[str, pd.Series]:
     """Many columns at once, each given with the option that asked for it."""
     by_key = columns_by_key(cells.columns.tolist())
-    written, columns = dict(zip(cells.columns, cells.to_numpy(object).T.tolist(), strict=True)), {}
+    written = dict(zip(cells.columns, cells.to_numpy(object).T.tolist(), strict=True))
+    columns = {}
     for name, option in options.items():
         alone = name.casefold() not in USUAL_NAMES and by_key.get(column_key(name)) == [name]
         filled = [isinstance(cell, str) for cell in written[name]] if alone else []

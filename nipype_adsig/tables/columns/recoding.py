@@ -34,7 +34,9 @@ def filled_by_class(filled: np.ndarray, y: np.ndarray) -> np.ndarray:
     classes, sizes = np.unique(y, return_counts=True)
     counts = np.array([filled[y == own].sum(axis=0) for own in classes])
     shares = counts / sizes[:, None]
-    most, least, columns = shares.argmax(axis=0), shares.argmin(axis=0), np.arange(filled.shape[1])
+    most = shares.argmax(axis=0)
+    least = shares.argmin(axis=0)
+    columns = np.arange(filled.shape[1])
     gap = np.ptp(shares, axis=0)
     found = gap >= FILLED_GAP
     for column in columns[found]:

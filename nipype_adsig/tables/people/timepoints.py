@@ -26,8 +26,8 @@ class Timepoint:
 
 def roster_number(person: str, adni: bool = False) -> int | None:
     """ADNI's RID. A bare number is one only in a table that is known to be ADNI's."""
-    found = re.fullmatch(r"(?:\d{3}s|adni)(\d+)" + r"|(\d+)" * adni, person_key(person))
-    return int(found[found.lastindex or 0]) if found else None
+    found = re.fullmatch(r"(\d{3}s|adni)?(\d+)", person_key(person))
+    return int(found[2]) if found and (adni or found[1]) else None
 
 
 def _adni_key(key: str, code: str, roster: int) -> str | None:

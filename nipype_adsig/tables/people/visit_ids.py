@@ -115,7 +115,8 @@ def possible_splits(ids: Sequence[str], by_shape: bool = True) -> list[Split]:
 
     With ``by_shape``, only the ways that give many people a few visits each.
     """
-    usual, stems = _by_ending(ids, by_shape), _without_shared_ending(ids)
+    usual = _by_ending(ids, by_shape)
+    stems = _without_shared_ending(ids)
     others = _by_ending(stems, by_shape) if stems != list(ids) else []
     for texts, pattern in ((stems, _IN_FRONT), (ids, _LONGITUDINAL)):
         parts = [_split(text, [pattern]) for text in texts]

@@ -52,7 +52,8 @@ def init_tensor_wf(
     maps = Node(CollectMaps(), name="maps")
     outputnode = Node(IdentityInterface([*MAP_FIELDS, "quality_file"]), name="outputnode")
 
-    workflow, masked = Workflow(name), unwarp
+    workflow = Workflow(name)
+    masked = unwarp
     if not correct_motion:
         workflow.connect([(unwarp, dtifit, [("dwi_file", "dwi"), ("bvec_file", "bvecs")])])
     elif metadata and allows_eddy(metadata) and has_eddy():

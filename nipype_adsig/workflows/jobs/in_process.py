@@ -24,7 +24,8 @@ def logs_of(node: Node) -> Path:
 
 
 def node_failure(error: Exception, node: Node) -> Exception:
-    line, folder = last_line(error), Path(node.output_dir())
+    line = last_line(error)
+    folder = Path(node.output_dir())
     if line == "KeyboardInterrupt":  # nipype catches even this, and would go on to the next node.
         raise KeyboardInterrupt
     for number in DISK_FULL:

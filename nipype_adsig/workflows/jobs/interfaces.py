@@ -55,7 +55,8 @@ class Job(Interface):
 
     def _plan_and_statuses(self) -> tuple[Plan, list[ScanStatus]]:
         """The statuses are in the plan's order, whichever were finished before."""
-        plan, statuses = Plan.read(self.inputs.in_file), {status.scan.key: status for status in self._statuses()}
+        plan = Plan.read(self.inputs.in_file)
+        statuses = {status.scan.key: status for status in self._statuses()}
         return plan, [statuses[scan.key] for scan in plan.scans]
 
 
@@ -82,7 +83,8 @@ class MakePlan(Job):
         request = Request.model_validate_json(self.inputs.request)
         options = {name: given[name] for name in PLAN_OPTIONS if name in given}
         if source := given.get("bids_dir") or given.get("table"):
-            request.source, request.table_text = Path(source), None
+            request.source = Path(source)
+            request.table_text = None
         if "plan" in given and not (options or source):
             plan = Plan.model_validate_json(given["plan"])
         else:

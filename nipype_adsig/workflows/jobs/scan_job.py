@@ -42,7 +42,8 @@ def _ledger(context: Context, scan: Scan) -> Ledger:
 
 def _withdraw(context: Context, scan: Scan) -> None:
     """The status goes first, so that nothing vouches for the old files if this job is killed."""
-    file, ledger = context.derivatives.scan_file(scan, "status"), _ledger(context, scan)
+    file = context.derivatives.scan_file(scan, "status")
+    ledger = _ledger(context, scan)
     if old := read_status(file):
         listed = unrecorded_scan_files(context.out_dir, ledger.root, file)
         ledger.refuse_foreign(set(listed) - {edited_outline(context, scan)})
@@ -54,7 +55,8 @@ def _withdraw(context: Context, scan: Scan) -> None:
 
 def _scratch_folder(context: Context, scan: Scan) -> Path:
     """A new one, in place of any that a killed or failed job left."""
-    parent, prefix = context.work_dir / "scratch", f"{scan.key}-{digest(context.out_dir)[:8]}-"
+    parent = context.work_dir / "scratch"
+    prefix = f"{scan.key}-{digest(context.out_dir)[:8]}-"
     remove_scratch(parent.glob(f"{prefix}*"))
     return make_scratch(parent, prefix)
 
