@@ -70,16 +70,13 @@ def ways(scans: dict[str, str], table: str, visits: str) -> dict[str, Way]:
         "norms": Way(adsig(f"norms ../{table} norms"), table),
         "time to event": Way(adsig(f"table ../{visits} event --time-to-event MCI AD {config}"), visits),
         "check scans": Way(adsig(f"check ../{t1w}"), t1w),
-        "preprocess": Way(adsig(f"run ../{t1w} study participant"), t1w),
-        "features, fits and report": Way(adsig(study), after="preprocess"),
-        "study again": Way(adsig(study), after="features, fits and report"),
-        "report": Way(adsig(study), after="features, fits and report"),
-        "predict one": Way(adsig(f"predict {model} ../T1w-1 one"), "T1w-1", "features, fits and report"),
-        "predict one, Python": Way(
-            python(f"load_model('{model}').predict('../T1w-1')"), "T1w-1", "features, fits and report"
-        ),
-        "predict many": Way(adsig(f"predict {model} ../T1w-9 many"), "T1w-9", "features, fits and report"),
-        "one rejection": Way(adsig(study), after="features, fits and report"),
+        "study": Way(adsig(study), t1w),
+        "study again": Way(adsig(study), after="study"),
+        "report": Way(adsig(study), after="study"),
+        "predict one": Way(adsig(f"predict {model} ../T1w-1 one"), "T1w-1", "study"),
+        "predict one, Python": Way(python(f"load_model('{model}').predict('../T1w-1')"), "T1w-1", "study"),
+        "predict many": Way(adsig(f"predict {model} ../T1w-9 many"), "T1w-9", "study"),
+        "one rejection": Way(adsig(study), after="study"),
         "study, nipype": Way(python(in_nipype.format(f"Study('../{t1w}', 'flow', config='../study.toml')")), t1w),
         "change": Way(adsig("run ../T1w-3-visits change participant"), "T1w-3-visits"),
     }

@@ -1,6 +1,6 @@
 """From T1 scans to regions, as whole commands on one thread: against hippodeep and ANTsPy's SyN, in time and Dice.
 
-python benchmarks/preprocessing/t1_speed.py HIPPODEEP_PY [--syn SCANS]
+python benchmarks/preprocessing/t1_speed.py HIPPODEEP_PY [--syn SCANS] [--model MODEL]
 
 HIPPODEEP_PY is hippodeep.py of github.com/bthyreau/hippodeep_pytorch, which needs torch.
 """
@@ -40,6 +40,7 @@ parser.add_argument("hippodeep")
 parser.add_argument("--scans", type=int, default=6, help="how many go into one command")
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--syn", type=int, default=2, help="how many of them SyN gets")
+parser.add_argument("--model", help="of raw T1 scans: also time adsig predict for one scan")
 arguments = parser.parse_args()
 
 bids, out = SCRATCH / "bids", SCRATCH / "out"
@@ -60,6 +61,11 @@ our_dice = mean_dice(scans, (values(load_labels(next(out.glob(f"{s.parts[-3]}/an
 their_dice = mean_dice(scans, map(hippodeep_labels, scans))
 verdict(f"{ours / theirs:.2f} of hippodeep's time <= 0.5 ({ours:.2f} s, {theirs:.2f} s a scan)", ours <= theirs / 2)
 verdict(f"hippocampus Dice {our_dice:.3f} > hippodeep's {their_dice:.3f}", our_dice > their_dice)
+if arguments.model:
+    person = scans[0].parts[-3]
+    ours_one = command_seconds(*ADSIG, "predict", arguments.model, bids, SCRATCH / "one", "--participant-label", person)
+    theirs_one = command_seconds(sys.executable, "-c", ONE_THREAD, arguments.hippodeep, scans[0])
+    verdict(f"predict takes {ours_one:.1f} s for one scan <= hippodeep's {theirs_one:.1f} s", ours_one <= theirs_one)
 if arguments.syn:
     from peers import syn_regions
 
