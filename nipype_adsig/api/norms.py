@@ -62,6 +62,8 @@ def _publish(cohort: Cohort, base: models.Model | None, reference: Reference | N
             keep_previous(cohort, [file])
     for exclusion in cohort.exclusions:
         logger.info("Left out %s: %s", exclusion.participant_id, exclusion.reason)
+    for note, count in deviations.notes[deviations.notes != ""].value_counts().items():
+        logger.info("For %d of the %d controls in %s: %s", count, len(deviations.notes), DEVIATIONS_FILE, note)
 
 
 def fit_norms(
