@@ -68,9 +68,9 @@ def _why_inseparable(name: str, values: pd.Series, classes: np.ndarray) -> str |
         counts = " and ".join(f"{row['sum']} of {row['size']} {own}" for own, row in missing.iterrows())
         return f"{name} is missing for {counts}, so one class would be corrected and the other not. Fill it in"
     known = values.notna().to_numpy()
-    if not group_test(values, classes)[1] < _BEYOND_CHANCE:
+    if len(set(classes[known])) < 2 or overlap(values[known], classes[known] == second) >= LEAST_OVERLAP:
         return None
-    if overlap(values[known], classes[known] == second) >= LEAST_OVERLAP:
+    if not group_test(values, classes)[1] < _BEYOND_CHANCE:  # Last, since its library is slow to load.
         return None
     return (
         f"{first} and {second} hardly overlap in {name}, so {name} and diagnosis cannot be told apart, and no "
