@@ -11,9 +11,9 @@ from nipype_adsig.core.regions import LEFT, RIGHT
 from nipype_adsig.imaging.grids import Grid, resample, to_ras, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.segmenter.box import side_box, white_level
+from nipype_adsig.imaging.segmenter.box import side_box, tissue_levels
 from training import labels as classes
-from training.drawing import mark_rim, plain_intensities
+from training.drawing import plain_intensities
 from training.split import DONOR_HEAD, HELD_OUT, OLDER, traced_scans
 
 SIDES = (LEFT, RIGHT)
@@ -84,7 +84,8 @@ def _head_crops(path: Path) -> list[Crop]:
     for side in SIDES:
         box = side_box(side).moved(affine)
         voxels, matrix = _cut(image, box)
-        crops.append(Crop(voxels / white_level(resample(image, box)), np.zeros(voxels.shape, np.uint8), matrix))
+        _, white = tissue_levels(resample(image, box))
+        crops.append(Crop(voxels / white, np.zeros(voxels.shape, np.uint8), matrix))
     return crops
 
 
@@ -96,7 +97,7 @@ def _map_crops(path: Path, cortex_shares: np.ndarray) -> list[Crop]:
         numbers, matrix = _cut(label_map, side_box(side).moved(affine))
         grid = Grid(numbers.shape, np.eye(4))
         shares = np.array([resample(nib.Nifti1Image(share, matrix), grid) for share in cortex_shares])
-        crops.append(Crop(mark_rim(numbers), classes.from_label_map(numbers, side, shares), matrix))
+        crops.append(Crop(numbers, classes.from_label_map(numbers, side, shares), matrix))
     return crops
 
 
@@ -109,7 +110,8 @@ def _traced_crop(image: nib.Nifti1Image, tracing: nib.Nifti1Image, box: Grid, si
     roof = _roof(hippocampus, side) & ~grey | (labels == classes.HORN)
     distances = np.array([ndimage.distance_transform_edt(~mask) for mask in (roof, hippocampus, grey)], np.float32)
     distances[1] = np.where(hippocampus, 0.5 - ndimage.distance_transform_edt(hippocampus), distances[1] - 0.5)
-    return TracedCrop(voxels / white_level(resample(image, box)), labels, matrix, shrinkage, distances, older)
+    _, white = tissue_levels(resample(image, box))
+    return TracedCrop(voxels / white, labels, matrix, shrinkage, distances, older)
 
 
 def _roof(hippocampus: np.ndarray, side: str) -> np.ndarray:

@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from nipype_adsig.imaging.grids import within
-
 FLUID = [4, 5, 14, 15, 24, 43, 44, 72]
 WHITE = [2, 7, 41, 46, 85]
 CORTEX = [3, 8, 42, 47]
-HIPPOCAMPI = [17, 53]
-MEDIAL = [*HIPPOCAMPI, 18, 54]
-RIM = 499
+MEDIAL = [17, 18, 53, 54]
 # How far each nucleus lies from grey matter towards white.
 NUCLEI = {(10, 49): 0.55, (11, 26, 50, 58): 0.25, (12, 51): 0.45, (13, 52): 0.8, (16, 28, 60): 0.85}
 LESIONS_AND_VESSELS = [25, 30, 57, 62, 136, 137, 163, 164]
@@ -18,15 +14,9 @@ NUMBERS = 600
 
 
 def random_contrast(rng: np.random.Generator) -> tuple[float, float]:
-    """The intensities of fluid and grey matter, with white matter at 1. Real grey matter reads 0.55 to 0.85."""
-    fluid = rng.uniform(0.06, 0.46)
+    """The intensities of fluid and grey matter, with white matter at 1. Real grey matter reads 0.55 to 0.87."""
+    fluid = rng.uniform(0.06, 0.54)
     return fluid, fluid + (1 - fluid) * rng.uniform(0.42, 0.8)
-
-
-def mark_rim(numbers: np.ndarray) -> np.ndarray:
-    """Tracers count voxels that are partly fluid as hippocampus, so its rim gets a number of its own."""
-    rim = np.isin(numbers, HIPPOCAMPI) & within(np.isin(numbers, FLUID), 1)
-    return np.where(rim, RIM, numbers)
 
 
 def random_intensities(rng: np.random.Generator) -> np.ndarray:
@@ -38,7 +28,6 @@ def random_intensities(rng: np.random.Generator) -> np.ndarray:
     table[WHITE] = 1
     table[CORTEX] = grey
     table[MEDIAL] = grey + (1 - grey) * rng.normal(0.03, 0.06, len(MEDIAL))
-    table[RIM] = grey + (fluid - grey) * rng.uniform(0, 0.6)
     table[LESIONS_AND_VESSELS] = rng.uniform(fluid, grey + 0.1, len(LESIONS_AND_VESSELS))
     for numbers, whiteness in NUCLEI.items():
         table[list(numbers)] = grey + (1 - grey) * (whiteness + rng.normal(0, 0.1))

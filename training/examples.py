@@ -19,7 +19,7 @@ _MIDDLE = (np.array(SHAPE) - 1) / 2
 _AXES = [torch.linspace(0, size - 1, count) for size, count in zip(SHAPE, COARSE, strict=True)]
 _BOX_VOXELS = torch.stack(torch.meshgrid(*_AXES, indexing="ij"))
 SHRINKING_CHANCE = 0.45
-EROSION_CHANCE = 0.2
+EROSION_CHANCE = 0.28
 OLDER_WEIGHT = 2.5
 
 
@@ -29,7 +29,7 @@ def traced_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tens
     crop = crops.traced[rng.choice(len(weights), p=weights / weights.sum())]
     positions = _random_positions(crop, rng)
     # Some grow, or the network would guess too small wherever a scan shows little.
-    shrinkage = rng.uniform(-0.4, 1.05) if rng.random() < SHRINKING_CHANCE else 0.0
+    shrinkage = rng.uniform(-0.55, 1.0) if rng.random() < SHRINKING_CHANCE else 0.0
     if shrinkage:
         positions = _shrink(crop, positions, shrinkage, rng)
     grid = _sampling_grid(crop, positions)
@@ -57,7 +57,8 @@ def drawn_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tenso
 def _finish(image: Tensor, labels: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     grey = torch.from_numpy(classes.ALLOWED[:, classes.HIPPOCAMPUS : classes.HORN].any(axis=1))[labels]
     scanned = normalise(scan(image, grey, rng).numpy())
-    return torch.from_numpy(scanned) * rng.uniform(0.92, 1.08), labels
+    # Atrophy moves the tissue levels, so the network must not rely on them.
+    return 1 + rng.normal(0, 0.03) + (torch.from_numpy(scanned) - 1) * np.exp(rng.normal(0, 0.12)), labels
 
 
 def _random_positions(crop: Crop, rng: np.random.Generator, lowered: float = 0.0) -> Tensor:

@@ -1,13 +1,16 @@
-"""Cross-entropy and soft Dice, for labels that may allow several classes."""
+"""Cross-entropy, soft Dice and the error in volume, for labels that may allow several classes."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from training.labels import ALLOWED, CLASSES
 
 # The hippocampus is what most measures rest on.
 DICE_WEIGHTS = (0.0, 0.4, 0.2, 0.15, 0.15, 0.1)
 ENTROPY_WEIGHT = 4.0
+# Dice alone hardly minds an outline that is a little too large or too small all round.
+VOLUME_WEIGHT = 0.6
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,7 +26,10 @@ def segmentation_loss(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     # How much of each class was given to the voxels of each label.
     table = members @ chances.transpose(1, 2)
     overlap = (table * certain).sum(dim=1)
-    sizes = (table * decided).sum(dim=1) + members.sum(dim=2) @ certain
-    dice = (2 * overlap + 10) / (sizes + 10)
+    predicted = (table * decided).sum(dim=1)
+    true = members.sum(dim=2) @ certain
+    dice = (2 * overlap + 10) / (predicted + true + 10)
+    relative_error = (predicted - true) / (true + 300)
+    volume = functional.smooth_l1_loss(relative_error, torch.zeros_like(true), reduction="none", beta=0.1)
     weights = torch.tensor(DICE_WEIGHTS, device=logits.device).reshape(len(CLASSES))
-    return ENTROPY_WEIGHT * entropy + ((1 - dice) @ weights).mean(), dice.detach()
+    return ENTROPY_WEIGHT * entropy + ((1 - dice + VOLUME_WEIGHT * volume) @ weights).mean(), dice.detach()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nipype_adsig.imaging.segmenter.box import SHAPE
+from nipype_adsig.imaging.segmenter.box import MID_GREY, SHAPE
 from training.labels import CLASSES
 
 WIDTHS = (16, 24, 48, 64)
@@ -39,7 +39,7 @@ class UNet(nn.Module):
         self.classify.bias = nn.Parameter(torch.tensor([0.0] + [-4.5] * (len(CLASSES) - 1)))
 
     def forward(self, box: Tensor) -> Tensor:
-        centred = 3 * (box - 0.7)
+        centred = 3 * (box - MID_GREY)
         at_2 = self.stem(centred)
         at_2 = at_2 + self.encode_2(at_2)
         at_4 = self.encode_4(self.down_4(at_2) + self.position)

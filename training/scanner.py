@@ -15,17 +15,17 @@ def scan(image: Tensor, grey: Tensor, rng: np.random.Generator) -> Tensor:
     """``grey`` marks the outlined grey matter, which no vessel may cover."""
     if rng.random() < 0.25:
         image = _enhance(image, grey, rng)
-    image = image * torch.exp(rng.uniform(0, 0.15) * smooth_noise(rng, 30))
+    image = image * torch.exp(rng.uniform(0, 0.12) * smooth_noise(rng, 30))
     noise = torch.from_numpy(rng.standard_normal(SHAPE, np.float32))
     if rng.random() < 0.5:
         noise = 1.7 * blur(noise, 0.55)
     image = (image + 0.085 * rng.random() ** 1.5 * noise * (image > 0)).abs()
     kind = rng.random()
-    if kind < 0.3:
+    if kind < 0.32:
         voxel = np.ones(3)
-        voxel[rng.choice(3, p=[0.27, 0.27, 0.46])] = rng.uniform(2, 6)
+        voxel[rng.choice(3, p=[0.27, 0.27, 0.46])] = rng.uniform(2.5, 6)
         return _acquire(image, voxel, rng)
-    if kind < 0.44:
+    if kind < 0.48:
         return _acquire(image, np.full(3, rng.uniform(1.3, 2.4)), rng)
     return image
 

@@ -17,7 +17,7 @@ from training.network import UNet
 from training.optimiser import Muon
 from training.split import add_data_option
 
-STEPS = 3000
+STEPS = 10_000
 MUON_RATE, ADAM_RATE = 0.014, 0.008
 WARM_UP_STEPS = 20
 # Shares of the run. Batches of two give noisy statistics, so the end is trained with those that inference uses.

@@ -15,7 +15,11 @@ CENTRE = np.array([23.5, -18.5, -16.0])
 PITCH_DEGREES = -40.0
 # The network knows the right side only, and sees the left in a mirror.
 MIRRORS = {LEFT: np.diag([-1.0, 1, 1, 1]), RIGHT: np.eye(4)}
-BRIGHTEST = 2.0
+# In the network's input white matter is near 1, and grey matter about this much darker.
+CONTRAST = 0.4
+DARKEST, BRIGHTEST = -0.3, 2.0
+# What the network takes to lie beyond the box.
+MID_GREY = 0.7
 
 
 def side_box(side: str) -> Grid:
@@ -25,13 +29,17 @@ def side_box(side: str) -> Grid:
     return Grid(SHAPE, MIRRORS[side] @ from_matvec(turn, corner))
 
 
-def white_level(box: np.ndarray) -> float:
-    """About the intensity of white matter, from the upper and outer part of a box, which is all inside the skull."""
+def tissue_levels(box: np.ndarray) -> tuple[float, float]:
+    """About the intensities of grey and white matter, from the part of a box that is all inside the skull."""
     brain = box[18::2, 12:60:2, 18::2]
     seen = brain[brain > 0]
-    return float(np.percentile(seen, 75)) if seen.size else 1.0
+    if not seen.size:
+        return 0.0, 1.0
+    grey, white = np.percentile(seen, [25, 75]).tolist()
+    return min(grey, 0.95 * white), white
 
 
 def normalise(box: np.ndarray) -> np.ndarray:
-    """The network's input: white matter is near 1, and fat and enhancing vessels are clipped."""
-    return np.clip(box / np.float32(white_level(box)), 0, BRIGHTEST)
+    """The network's input. Scanners' contrast differs threefold, so it is evened out; air and fat are clipped."""
+    grey, white = tissue_levels(box)
+    return np.clip(1 + (box - white) * (CONTRAST / (white - grey)), DARKEST, BRIGHTEST)
