@@ -44,7 +44,7 @@ def main() -> int:
     parser.add_argument("--task", default="CN-vs-MCI+AD")
     parser.add_argument("--seeds", type=int, default=4)
     given = parser.parse_args()
-    options = Settings(method=METHODS, fusion="feature", task=given.task, roi_image=given.roi_image, study="benchmark")
+    options = Settings(method=METHODS, task=given.task, roi_image=given.roi_image, study="benchmark")
     plan = plan_study(given.bids_dir, given.out_dir, options)
     plan.derivatives.describe(plan.provenance.source_name, plan.synthetic)
     cohort = assemble_cohort(plan, [run_scan(plan, scan, plan.extractions(), []) for scan in plan.scans])
