@@ -16,7 +16,7 @@ from nipype_adsig.imaging.pet.gate import field_of_view
 from nipype_adsig.imaging.pet.reference import CEREBELLAR_WHITE, CEREBRAL_WHITE, reference_mask
 from nipype_adsig.imaging.pet.regions import FWHM_PER_SIGMA, STANDARD_GRID, own_medial_labels, parcels
 from nipype_adsig.imaging.pet.transform import Transform
-from nipype_adsig.imaging.t1w.tissues import Levels, tissue_levels
+from nipype_adsig.imaging.t1w.tissues import Levels, intensities, tissue_levels, ventricle_points
 
 # Compartments that FreeSurfer has no number for. Those around the brain count up from AROUND.
 INFERIOR_CEREBELLUM, PONS, AROUND = 3000, 3001, 3010
@@ -83,8 +83,7 @@ def _tissue_shares(intensity: np.ndarray, levels: Levels) -> tuple[np.ndarray, n
     def ramp(low: float, high: float) -> np.ndarray:
         return np.clip(((intensity - low) / (high - low) - 0.5) / MIXED_RANGE + 0.5, 0, 1).astype(np.float32)
 
-    # Small ventricles make CSF seem brighter than it is, and stripping makes it blacker.
-    csf = float(np.clip(levels.csf, 0.25 * levels.grey, 0.5 * levels.grey))
+    csf = float(np.clip(levels.csf, 0.25 * levels.grey, 0.5 * levels.grey))  # Stripping can make it black.
     return ramp(csf, levels.grey), ramp(levels.grey, levels.white)
 
 
@@ -94,6 +93,9 @@ def compartment_shares(grid: Grid, transform: Transform, t1w: OwnT1w) -> dict[in
     levels = tissue_levels(shrink(head, 2.0), t1w.affine)
     if levels is None or levels.white <= levels.grey:
         raise UnusableScanError("quality", "--pvc gtm needs a T1 scan in which grey and white matter can be told apart")
+    # Small ventricles fill only part of the template's, so their darker voxels give the level of CSF.
+    if len(ventricles := intensities(head, t1w.affine, ventricle_points())):
+        levels = levels._replace(csf=float(np.percentile(ventricles, 20)))
     steps = np.maximum(np.rint(voxel_sizes(grid.affine) / FINE_MM), 1).astype(int)
     to_t1w = t1w.affine @ np.linalg.inv(transform.affine)
     subdivided = from_matvec(np.diag(1 / steps), (1 / steps - 1) / 2)
