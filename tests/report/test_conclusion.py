@@ -111,6 +111,11 @@ def test_an_adjusted_interval_excludes_zero_just_when_the_adjusted_p_is_signific
     assert (tests["low_holm"] <= tests["low"] + 1e-12).all()
 
 
+def test_an_adjusted_interval_of_a_gain_in_auc_stays_within_one():
+    tests = with_holm(pd.DataFrame([t_test(0.4, 0.4, 2)] * 2).assign(task="t", family="f"))
+    assert tests[["low_holm", "high_holm"]].to_numpy().tolist() == [[-1, 1]] * 2
+
+
 def test_the_conclusion_sets_the_adjusted_interval_beside_the_adjusted_p():
     metrics, tests = evidence((0.85, 0.6, 0.7, 0.7), 200, (0.2, 0.2))
     details = " ".join(find("t", metrics, {"cv": tests}, METHODS, {"cv": 50}).details)

@@ -27,7 +27,8 @@ def t_test(difference: float, error: float, freedom: float = np.inf) -> dict[str
     margin = special.stdtrit(freedom, 0.975) * error
     low, high = np.clip([difference - margin, difference + margin], -1, 1).tolist()
     p = float(2 * special.stdtr(freedom, -abs(difference) / error))
-    return {"difference": float(difference), "low": low, "high": high, "p": p, "error": error, "freedom": freedom}
+    test = {"difference": float(difference), "low": low, "high": high, "p": p}
+    return test | {"error": error, "freedom": freedom, "largest_possible": 1.0}
 
 
 def group_test(values: pd.Series, groups: np.ndarray) -> tuple[str, float]:

@@ -58,7 +58,10 @@ def with_holm(tests: pd.DataFrame) -> pd.DataFrame:
     # The rank serves where the adjusted p stopped at 1.
     factor = np.fmax(adjusted / tests["p"], families.rank(method="max", ascending=False))
     margin = stdtrit(tests["freedom"], 1 - 0.025 / factor) * tests["error"]
-    return tests.assign(p_holm=adjusted, low_holm=tests["difference"] - margin, high_holm=tests["difference"] + margin)
+    largest = tests.get("largest_possible", np.inf)  # An error in an outcome's units has no bound.
+    low = (tests["difference"] - margin).clip(lower=-largest)
+    high = (tests["difference"] + margin).clip(upper=largest)
+    return tests.assign(p_holm=adjusted, low_holm=low, high_holm=high)
 
 
 def comparison_table(plan: Plan, tested: Mapping[tuple[str, str], Any]) -> pd.DataFrame:
