@@ -1,5 +1,6 @@
 """From a T1-weighted scan to its brain mask, and the outlines and volumes of its medial temporal regions."""
 
+from collections.abc import Iterator
 from functools import cache, partial
 
 import nibabel as nib
@@ -14,6 +15,7 @@ from nipype_adsig.imaging.grids import (
     from_ras,
     largest_component,
     resample,
+    sample,
     shrink,
     smooth,
     to_ras,
@@ -51,7 +53,7 @@ def _attempt(t1w: nib.Nifti1Image, unbias: bool, wide: bool, route: str, overrul
     outlines = segment(image, affine)
     regions = label_image(outlines, Grid.of(image))
     quality = check_regions(corrected, regions, affine, route, overrule)
-    quality |= _predicted_quality(outlines) | {"bias_correction": correction}
+    quality |= _predicted_quality(outlines) | _brightness(corrected, outlines) | {"bias_correction": correction}
     quality = judge(OUTLINES, quality, overrule, images={"regions": regions})
     mask = mask_brain(corrected, affine) | (values(regions) > 0)
     return Anatomy(
@@ -69,6 +71,20 @@ def _predicted_quality(outlines: dict[int, Outline]) -> Quality:
     worst = min(outlines[label].agreement for label in HIPPOCAMPUS.labels.values())
     each = {f"{region.part_name(side)}_quality": outlines[label].agreement for region, side, label in OUTLINED.parts}
     return rounded({"outline_quality": worst} | each)
+
+
+def _brightness(image: nib.Nifti1Image, outlines: dict[int, Outline]) -> Quality:
+    """Of the darker hippocampus over the brighter amygdala. Both are grey matter, so it is near 1 in any contrast."""
+
+    def medians(region: str) -> Iterator[float]:
+        for label in OUTLINED[region].labels.values():
+            soft = outlines[label].soft
+            if len(points := Grid.of(soft).points(values(soft) > 0.5)):
+                yield float(np.median(sample(image, points, order=0)))
+
+    hippocampus = min(medians("hippocampus"), default=None)
+    amygdala = max(medians("amygdala"), default=0)
+    return rounded({"outline_brightness": hippocampus / amygdala}) if hippocampus is not None and amygdala > 0 else {}
 
 
 def _volumes(outlines: dict[int, Outline], affine: np.ndarray) -> dict[str, float]:

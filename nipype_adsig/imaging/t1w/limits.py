@@ -17,6 +17,14 @@ OUTLINES = (
         flag=0.7,
         exclude=0.6,
     ),
+    # The network has never seen a lobe without a hippocampus, and outlines the fluid in its place with confidence.
+    Limit(
+        "outline_brightness",
+        "below",
+        "the outline of a hippocampus holds mostly fluid (it has {:.0%} of the amygdala's brightness)",
+        flag=0.7,
+        exclude=0.55,
+    ),
 )
 # Shares of white matter's brightness. T1 weighting means that both tissues are darker than it.
 CONTRAST = (

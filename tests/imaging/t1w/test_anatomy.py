@@ -80,6 +80,16 @@ def test_an_unsure_outline_is_excluded_unless_a_reviewer_accepts_it(atrophied_he
     assert "unsure" in quality["flags"]
 
 
+def test_fluid_in_the_place_of_a_hippocampus_is_not_measured(atrophied_head):
+    image, anatomy = atrophied_head
+    assert anatomy.quality["outline_brightness"] > 0.85
+    data = values(image).copy()
+    regions = values(anatomy.regions)
+    data[np.isin(regions, [17, 53])] = np.median(data[np.isin(regions, [5, 44])])
+    with pytest.raises(UnusableScanError, match="holds mostly fluid"):
+        preprocess_t1w(Grid.of(image).image(data), unbias=False)
+
+
 def test_axis_order_changes_no_bit_and_nothing_is_printed(atrophied_head, capfd):
     image, anatomy = atrophied_head
     order = np.array([[2, -1], [0, 1], [1, -1]])
