@@ -11,7 +11,7 @@ from nipype_adsig.core.regions import LEFT, RIGHT
 from nipype_adsig.imaging.grids import Grid, resample, to_ras, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pose import find_brain
-from nipype_adsig.imaging.segmenter.box import side_box, tissue_levels
+from nipype_adsig.imaging.segmenter.box import grey_and_white, side_box
 from training import labels as classes
 from training.drawing import plain_intensities
 from training.split import DONOR_HEAD, HELD_OUT, OLDER, traced_scans
@@ -84,7 +84,7 @@ def _head_crops(path: Path) -> list[Crop]:
     for side in SIDES:
         box = side_box(side).moved(affine)
         voxels, matrix = _cut(image, box)
-        _, white = tissue_levels(resample(image, box))
+        _, white = grey_and_white(resample(image, box))
         crops.append(Crop(voxels / white, np.zeros(voxels.shape, np.uint8), matrix))
     return crops
 
@@ -110,7 +110,7 @@ def _traced_crop(image: nib.Nifti1Image, tracing: nib.Nifti1Image, box: Grid, si
     roof = _roof(hippocampus, side) & ~grey | (labels == classes.HORN)
     distances = np.array([ndimage.distance_transform_edt(~mask) for mask in (roof, hippocampus, grey)], np.float32)
     distances[1] = np.where(hippocampus, 0.5 - ndimage.distance_transform_edt(hippocampus), distances[1] - 0.5)
-    _, white = tissue_levels(resample(image, box))
+    _, white = grey_and_white(resample(image, box))
     return TracedCrop(voxels / white, labels, matrix, shrinkage, distances, older)
 
 

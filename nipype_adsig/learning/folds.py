@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from nipype_adsig.learning.corrections.confounds import ConfoundRemover
-from nipype_adsig.learning.selection import standardise
+from nipype_adsig.learning.selection import standardisation, standardise
 
 
 class Prepared(NamedTuple):
@@ -30,9 +30,8 @@ class InnerFold:
     def __init__(
         self, confounds: ConfoundRemover | None, table: Any, train: np.ndarray, test: np.ndarray | None = None
     ) -> None:
-        self.train = train
-        self.test = train[:0] if test is None else test
-        self._rows = np.concatenate([self.train, self.test])
+        self._training_rows = len(train)
+        self._rows = train if test is None else np.concatenate([train, test])
         # Cloning would cost as much as the fit.
         self._confounds = None if confounds is None else copy(confounds).fit_terms(table.iloc[train])
         if self._confounds is not None:
@@ -42,10 +41,10 @@ class InnerFold:
     def prepare(self, features: np.ndarray, scaled: bool, encoder: BaseEstimator | None = None) -> Prepared:
         """Remove the confounds, and standardise if ``scaled``. ``encoder`` is the fitted one that made the features."""
         matrix = np.ascontiguousarray(features[self._rows], np.float64)
-        train, test = np.split(matrix, [len(self.train)])
+        train, test = np.split(matrix, [self._training_rows])
         confounds = copy(self._confounds)
         if confounds is not None:
             confounds.fit_effects(train, self._training_terms, encoder).remove_effects(matrix, self._terms)
         if not scaled:
-            return Prepared(train, test, confounds, np.zeros(matrix.shape[1]), np.ones(matrix.shape[1]))
+            return Prepared(train, test, confounds, *standardisation(train, wanted=False))
         return Prepared(train, test, confounds, *standardise(matrix, len(train)))

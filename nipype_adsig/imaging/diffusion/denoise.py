@@ -62,6 +62,7 @@ def _components(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _filter(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Drop the components of noise; trust simple blocks more."""
     volumes = blocks.shape[2]
+    # As a product, since numpy's mean is slow along a middle axis.
     mean = np.full((1, blocks.shape[1]), 1 / blocks.shape[1]) @ blocks
     centred = blocks - mean
     _, components, noise_count = _components(centred)

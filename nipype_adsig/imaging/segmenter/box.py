@@ -29,7 +29,7 @@ def side_box(side: str) -> Grid:
     return Grid(SHAPE, MIRRORS[side] @ from_matvec(turn, corner))
 
 
-def tissue_levels(box: np.ndarray) -> tuple[float, float]:
+def grey_and_white(box: np.ndarray) -> tuple[float, float]:
     """About the intensities of grey and white matter, from the part of a box that is all inside the skull."""
     brain = box[18::2, 12:60:2, 18::2]
     seen = brain[brain > 0]
@@ -41,5 +41,5 @@ def tissue_levels(box: np.ndarray) -> tuple[float, float]:
 
 def normalise(box: np.ndarray) -> np.ndarray:
     """The network's input. Scanners' contrast differs threefold, so it is evened out; air and fat are clipped."""
-    grey, white = tissue_levels(box)
+    grey, white = grey_and_white(box)
     return np.clip(1 + (box - white) * (CONTRAST / (white - grey)), DARKEST, BRIGHTEST)
