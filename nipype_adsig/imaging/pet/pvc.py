@@ -9,17 +9,17 @@ from nibabel.affines import from_matvec, voxel_sizes
 from scipy import ndimage, sparse
 
 from nipype_adsig.core.regions import BASAL_GANGLIA, CORTEX, LABEL_TYPE, MEDIAL, labels_of
-from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, bounds, grown, resample, shrink, to_ras, values
 from nipype_adsig.imaging.pet.gate import field_of_view
 from nipype_adsig.imaging.pet.reference import CEREBELLAR_WHITE, CEREBRAL_WHITE, reference_mask
-from nipype_adsig.imaging.pet.regions import FWHM_PER_SIGMA, STANDARD_GRID, own_medial_labels, parcels
+from nipype_adsig.imaging.pet.regions import FWHM_PER_SIGMA, STANDARD_GRID, parcels
 from nipype_adsig.imaging.pet.transform import Transform
-from nipype_adsig.imaging.t1w.tissues import Levels, intensities, tissue_levels, ventricle_points
+from nipype_adsig.imaging.t1w.fractions import tissue_fractions
 
-# Compartments that FreeSurfer has no number for. Those around the brain count up from AROUND.
-INFERIOR_CEREBELLUM, PONS, AROUND = 3000, 3001, 3010
+# Compartments that FreeSurfer has no number for. Those around the brain count up from AROUND, and grey matter beside
+# an outline has its number plus BESIDE.
+INFERIOR_CEREBELLUM, PONS, AROUND, BESIDE = 3000, 3001, 3010, 4000
 WHITE, CSF, CHOROID_PLEXUS = 2, 24, (31, 63)
 # T1 does not tell these from white matter, so the atlas alone draws them.
 _DEEP = (*BASAL_GANGLIA, *labels_of("thalamus ventral-diencephalon brainstem"), *CEREBELLAR_WHITE, PONS)
@@ -30,9 +30,6 @@ LAYERS_MM = (3, 7, 13)
 MARGIN_MM = 22
 # T1 is read at about this spacing, to find each tissue's share of a PET voxel.
 FINE_MM = 1.3
-# Only this middle share of the way between two tissues' levels counts as a mixture. The rest is the spread of one
-# tissue, which would otherwise take from grey matter at both ends and so inflate its uptake.
-MIXED_RANGE = 0.5
 
 
 def transfer_means(
@@ -66,7 +63,7 @@ def atlas_compartments() -> np.ndarray:
 
 
 @cache
-def _owners() -> nib.Nifti1Image:
+def _owners() -> np.ndarray:
     """The structure that any grey matter at each place belongs to: the nearest."""
     labels = atlas_compartments()
     unknown = ~np.isin(labels, _GREY + _DEEP + CHOROID_PLEXUS)
@@ -74,63 +71,46 @@ def _owners() -> nib.Nifti1Image:
     owners = labels[tuple(nearest)]
     # A deep structure does not reach into the white matter around it, and nor does cortex far below itself.
     owners[(labels == WHITE) & (~np.isin(owners, _GREY) | (distance > 6))] = WHITE
-    return STANDARD_GRID.image(owners)
-
-
-def _tissue_shares(intensity: np.ndarray, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
-    """The share of tissue and of white matter. A voxel that mixes two tissues lies between their levels."""
-
-    def ramp(low: float, high: float) -> np.ndarray:
-        return np.clip(((intensity - low) / (high - low) - 0.5) / MIXED_RANGE + 0.5, 0, 1).astype(np.float32)
-
-    csf = float(np.clip(levels.csf, 0.25 * levels.grey, 0.5 * levels.grey))  # Stripping can make it black.
-    return ramp(csf, levels.grey), ramp(levels.grey, levels.white)
+    return owners
 
 
 def compartment_shares(grid: Grid, transform: Transform, t1w: OwnT1w) -> dict[int, np.ndarray]:
     """Each compartment's share of the voxels of a PET grid. T1 draws the tissues, and the atlas names their parts."""
-    head = to_ras(t1w.corrected)
-    levels = tissue_levels(shrink(head, 2.0), t1w.affine)
-    if levels is None or levels.white <= levels.grey:
-        raise UnusableScanError("quality", "--pvc gtm needs a T1 scan in which grey and white matter can be told apart")
-    # Small ventricles fill only part of the template's, so their darker voxels give the level of CSF.
-    if len(ventricles := intensities(head, t1w.affine, ventricle_points())):
-        levels = levels._replace(csf=float(np.percentile(ventricles, 20)))
     steps = np.maximum(np.rint(voxel_sizes(grid.affine) / FINE_MM), 1).astype(int)
-    to_t1w = t1w.affine @ np.linalg.inv(transform.affine)
     subdivided = from_matvec(np.diag(1 / steps), (1 / steps - 1) / 2)
-    fine = Grid(tuple((grid.shape * steps).tolist()), to_t1w @ grid.affine @ subdivided)
+    fine = Grid(tuple((grid.shape * steps).tolist()), grid.affine @ subdivided)
+    in_t1w = fine.moved(t1w.affine @ np.linalg.inv(transform.affine))
 
     def share_of(data: np.ndarray) -> np.ndarray:
         blocks = data.reshape(np.column_stack([grid.shape, steps]).ravel())
         return blocks.mean(axis=(1, 3, 5), dtype=np.float32)
 
-    tissue, white = _tissue_shares(resample(head, fine), levels)
-    inside = resample(to_ras(t1w.mask), fine) > 0.5
-    outlined = resample(to_ras(t1w.regions), fine, order=0).astype(LABEL_TYPE)
-    medial = own_medial_labels(t1w.regions)
-    shares = {label: share_of(tissue * (outlined == label)) for label in medial}
-    rest = inside & ~np.isin(outlined, medial)
-    grey = share_of((tissue - white) * rest)
-    white = share_of(white * rest)
-    brain = grey + white + sum(shares.values())
+    outlined = resample(to_ras(t1w.regions), in_t1w, order=0).astype(LABEL_TYPE)
+    inside = (resample(to_ras(t1w.mask), in_t1w) > 0.5) | (outlined > 0)
+    tissue, white = tissue_fractions(to_ras(t1w.corrected), t1w.affine, in_t1w, inside)
+    in_atlas = STANDARD_GRID.in_voxels(transform.back(fine.points(inside)))
+    owners = ndimage.map_coordinates(_owners(), in_atlas, order=0, mode="nearest")
+    labels = np.concatenate(_compartments(owners, outlined[inside]))
+    fractions = np.concatenate([(tissue - white)[inside], white[inside]]) / steps.prod()
+    voxels = np.tile(np.ravel_multi_index((np.argwhere(inside) // steps).T, grid.shape), 2)
+    table = sparse.csr_array((fractions, (labels, voxels)), (labels.max() + 1, np.prod(grid.shape)), np.float32)
+    shares = {label: table[[label]].toarray().reshape(grid.shape) for label in np.unique(labels).tolist()}
+    shares[CSF] = share_of((1 - tissue) * inside)
+    return shares | _surroundings(grid, share_of(inside), share_of(tissue * ~inside))
 
-    owners = transform.push(_owners(), grid)
-    # Grey matter beside the person's own outlines belongs to their neighbours.
-    strays = np.isin(owners, medial) | (owners == 0)
-    owners = owners[tuple(ndimage.distance_transform_edt(strays, return_distances=False, return_indices=True))]
-    shares |= {label: np.zeros(grid.shape, np.float32) for label in (WHITE, CEREBELLAR_WHITE[0])}
-    for label in np.unique(owners[brain > 0]).tolist():
-        own = owners == label
-        if label in _GREY + CHOROID_PLEXUS:
-            shares[label] = grey * own
-            shares[CEREBELLAR_WHITE[0] if label in _CEREBELLAR else WHITE] += white * own
-        else:
-            label = CEREBELLAR_WHITE[0] if label in CEREBELLAR_WHITE else label
-            shares[label] = shares.get(label, 0) + (grey + white) * own
-    within = np.maximum(share_of(inside), brain)
-    shares[CSF] = within - brain
-    return shares | _surroundings(grid, within, share_of(tissue * ~inside))
+
+def _compartments(owners: np.ndarray, outlined: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each voxel's grey matter counts, and where its white, by the atlas's label and the person's own."""
+    own = np.isin(outlined, MEDIAL.labels)
+    owners = np.where(np.isin(owners, CEREBELLAR_WHITE), CEREBELLAR_WHITE[0], owners)
+    white = np.select(
+        [own, np.isin(owners, _CEREBELLAR), np.isin(owners, _GREY + CHOROID_PLEXUS)],
+        [outlined, CEREBELLAR_WHITE[0], WHITE],
+        owners,
+    )
+    # What the atlas calls hippocampus beside the person's own outline may be that or a neighbour.
+    beside = np.isin(owners, np.unique(outlined[own]))
+    return np.select([own, beside], [outlined, BESIDE + owners], owners), white
 
 
 def _surroundings(grid: Grid, within: np.ndarray, bright: np.ndarray) -> dict[int, np.ndarray]:

@@ -5,9 +5,10 @@ from functools import cache
 
 import nibabel as nib
 import numpy as np
+from scipy import ndimage
 
 from nipype_adsig.core.asymmetry import with_asymmetry
-from nipype_adsig.core.regions import FREESURFER, LABEL_TYPE, MEDIAL, PET_REGIONS, labels_of
+from nipype_adsig.core.regions import CORTEX, FREESURFER, LABEL_TYPE, MEDIAL, PET_REGIONS, labels_of
 from nipype_adsig.imaging.grids import Grid, grown, resample, sample, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pet.transform import Transform
@@ -17,7 +18,8 @@ from nipype_adsig.imaging.templates import packaged_file
 STANDARD_GRID = Grid.box((-90, -126, -72), (90, 90, 108), 2.0)
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 # The regions that are taken from the person's T1, as far as its label image has them.
-_MEDIAL_TEMPORAL = labels_of("hippocampus amygdala entorhinal parahippocampal")
+_GYRUS = labels_of("entorhinal parahippocampal")
+_MEDIAL_TEMPORAL = (*MEDIAL.labels, *_GYRUS)
 
 
 @cache
@@ -35,19 +37,21 @@ def region_mask(labels: Iterable[int]) -> np.ndarray:
     return np.isin(parcels(), list(labels))
 
 
-def own_medial_labels(t1w_regions: nib.Nifti1Image) -> list[int]:
-    """The medial temporal regions that a T1's label image draws."""
-    data = values(t1w_regions)
-    return np.intersect1d(data[data > 0], _MEDIAL_TEMPORAL).tolist()
+@cache
+def _nearest_cortex() -> np.ndarray:
+    nearest = ndimage.distance_transform_edt(~region_mask(CORTEX.labels), return_distances=False, return_indices=True)
+    return parcels()[tuple(nearest)]
 
 
 def own_parcels(t1w_regions: nib.Nifti1Image, to_t1w: Transform) -> np.ndarray:
     """The atlas, with the medial temporal regions as the person's T1 draws them."""
     near = grown(region_mask(_MEDIAL_TEMPORAL), 6)
     drawn = sample(t1w_regions, to_t1w(STANDARD_GRID.points(near)), order=0).astype(LABEL_TYPE)
-    own = own_medial_labels(t1w_regions)
+    own = np.intersect1d(drawn, _MEDIAL_TEMPORAL).tolist()
+    # The segmenter's tracers end the entorhinal cortex in front of where Braak regions do, so the atlas names it.
+    named = np.where(np.isin(drawn, _GYRUS), _nearest_cortex()[near], drawn)
     labels = np.where(region_mask(own), 0, parcels())
-    labels[near] = np.where(np.isin(drawn, own), drawn, labels[near])
+    labels[near] = np.where(np.isin(drawn, own), named, labels[near])
     return labels
 
 

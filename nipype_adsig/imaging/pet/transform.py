@@ -18,6 +18,15 @@ class Transform(NamedTuple):
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return apply_affine(self.affine, points if self.warp is None else self.warp(points))
 
+    def back(self, points: np.ndarray) -> np.ndarray:
+        """From the scan to the template."""
+        target = points = apply_affine(np.linalg.inv(self.affine), points)
+        if self.warp is not None:
+            # A smooth warp is inverted by stepping back along its own error.
+            for _ in range(5):
+                points = points + target - self.warp(points)
+        return points
+
     def of_grid(self, grid: Grid) -> np.ndarray:
         """The same for all the points of a grid, where the warp can be read much faster."""
         points = grid.points()
@@ -40,11 +49,6 @@ class Transform(NamedTuple):
         labelled = Grid.of(labels).points(values(labels) > 0)
         box = Grid.box(labelled.min(axis=0) - 15, labelled.max(axis=0) + 15, 4.0)
         near = resample(box.moved(self.affine).image(np.ones(box.shape, np.uint8)), grid, 0, "constant") > 0
-        target = points = apply_affine(np.linalg.inv(self.affine), grid.points(near))
-        if self.warp is not None:
-            # A smooth warp is inverted by stepping back along its own error.
-            for _ in range(5):
-                points = points + target - self.warp(points)
         found = np.zeros(grid.shape, LABEL_TYPE)
-        found[near] = sample(labels, points, order=0)
+        found[near] = sample(labels, self.back(grid.points(near)), order=0)
         return found

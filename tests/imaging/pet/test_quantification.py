@@ -7,14 +7,13 @@ from nipype_adsig.core.regions import PET_REGIONS, labels_of
 from nipype_adsig.errors import InputError, UnusableScanError
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import values
-from nipype_adsig.imaging.pet.pvc import _tissue_shares, transfer_means
+from nipype_adsig.imaging.pet.pvc import transfer_means
 from nipype_adsig.imaging.pet.quantification import SuvrOptions, quantify
 from nipype_adsig.imaging.pet.reference import lab_mask, reference_mask
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, region_mask
 from nipype_adsig.imaging.pet.scales import Conditions, standard_scale
 from nipype_adsig.imaging.pet.tracers import TRACERS, known_tracer
 from nipype_adsig.imaging.pet.transform import Transform
-from nipype_adsig.imaging.t1w.tissues import Levels
 from nipype_adsig.modalities.pet import REFERENCE_REGIONS, centaur_files
 from nipype_adsig.settings import load_settings
 
@@ -75,6 +74,18 @@ def test_the_hippocampus_is_the_t1s_unless_the_route_left_the_t1():
         quantify(pet, IDENTITY, t1w, {"route": "template"}, SuvrOptions("pons", pvc="gtm"))
 
 
+def test_the_entorhinal_cortex_ends_where_the_atlas_ends_it():
+    entorhinal = region_mask(labels_of("entorhinal"))
+    gyrus = region_mask(labels_of("entorhinal parahippocampal"))
+    left = np.indices(gyrus.shape)[0] < 45
+    # As the segmenter's tracers have it, the parahippocampal gyrus runs forward under the hippocampus.
+    drawn = gyrus * np.where(left, 1016, 2016) + region_mask(labels_of("temporalpole")) * np.where(left, 1006, 2006)
+    image = STANDARD_GRID.image(np.ones(STANDARD_GRID.shape, np.float32))
+    t1w = OwnT1w(image, image, STANDARD_GRID.image(drawn.astype(np.int16)), np.eye(4))
+    made = quantify(uptake(entorhinal, 2), IDENTITY, t1w, {"route": "own T1w"}, SuvrOptions("pons", 0))
+    assert (made.measures["entorhinal_SUVR"], made.measures["parahippocampal_SUVR"]) == pytest.approx((2, 1))
+
+
 @pytest.mark.parametrize(
     ("changed", "calibration", "centiloid", "words"),
     [
@@ -116,13 +127,6 @@ def test_a_labs_mask_must_be_in_mni_space(tmp_path):
         lab_mask(tmp_path / "native.nii")
     with pytest.raises(InputError, match="whole-cerebellum"):
         load_settings(reference_region="cerebelum")
-
-
-def test_the_spread_of_pure_grey_matter_takes_little_from_its_share():
-    levels = Levels(csf=200, grey=600, white=1000)
-    tissue, white = _tissue_shares(np.random.default_rng(0).normal(600, 60, 5000), levels)
-    assert (tissue - white).mean() > 0.98
-    assert np.array(_tissue_shares(np.array([400.0, 800.0]), levels)).tolist() == [[0.5, 1], [0, 0.5]]
 
 
 def test_the_transfer_matrix_undoes_the_blur_of_a_thin_shell():
