@@ -42,7 +42,13 @@ _THUMBNAIL_STEP_MM = 0.6
 _THUMBNAIL_HEIGHT_MM = 100
 _SHEET_COLUMNS = 5
 _MOST_FURTHER = 6
-_REGION_COLOURS = {"hippocampus": "#ffc828", "amygdala": "#3cc8ff"}
+_REGION_COLOURS = {
+    "hippocampus": "#ffc828",
+    "amygdala": "#3cc8ff",
+    "entorhinal": "#ff7ad9",
+    "parahippocampal": "#ff6a3c",
+    "temporal-horn": "#a08cff",
+}
 _FURTHER_COLOUR = "#5aff5a"
 _REFERENCE_COLOUR = "#e678ff"
 _EDGE_COLOUR = "#ff5a5a"
@@ -199,12 +205,12 @@ def _with_regions(
 ) -> tuple[Rows, Rows]:
     """The thumbnail and the sheet."""
     slicer = Slicer(image, white, scan.rotation)
-    for name, region in MEDIAL.items():
+    # The segmenter's regions are measured unasked, so they are shown too.
+    drawn = OUTLINED if "T1w" in scan.map_files else MEDIAL
+    for name, region in drawn.items():
         slicer.outline(_REGION_COLOURS[name], scan.points(list(region.labels.values())), scan.regions.affine)
-    slicer.outline(_FURTHER_COLOUR, scan.points(further.labels), scan.regions.affine)
-    if "T1w" in scan.map_files:  # The segmenter's regions are measured unasked, so they are shown too.
-        for region in OUTLINED.further.values():
-            slicer.outline(_FURTHER_COLOUR, scan.points(list(region.labels.values())), scan.regions.affine)
+    others = [label for label in further.labels if label not in drawn.labels]
+    slicer.outline(_FURTHER_COLOUR, scan.points(others), scan.regions.affine)
     sides = [scan.points(labels) @ scan.rotation for labels in scan.sides().values()]
     present = [region for region in further.values() if scan.present & set(region.labels.values())]
     shown = {r.name: scan.points(list(r.labels.values())) @ scan.rotation for r in present[:_MOST_FURTHER]}
