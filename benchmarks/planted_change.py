@@ -44,6 +44,12 @@ SETTINGS = Settings(fusion=["feature"])
 METHODS = {name: load_method(name).resolved(SETTINGS) for name in DEFAULT_METHODS}
 
 
+def graded_rim(region: np.ndarray, voxel_mm: np.ndarray, loss: float, width_mm: float = SMOOTHING_MM) -> np.ndarray:
+    """Each voxel's share of new fluid. At this resolution, a shrunken region is one whose outer voxels hold more."""
+    rim = region * (1 - ndimage.gaussian_filter(region * 1.0, width_mm / voxel_mm))
+    return np.minimum(loss * region.sum() * rim / rim.sum(), 1)
+
+
 def planted(
     series: np.ndarray,
     bvals: np.ndarray,
@@ -51,9 +57,9 @@ def planted(
     region: np.ndarray,
     voxel_mm: np.ndarray,
     size: float,
-    shrinkage: float,
+    lost: np.ndarray,
 ) -> np.ndarray:
-    """The series with the region's MD raised and its FA lowered by ``size``, and its volume less by ``shrinkage``.
+    """The series with the region's MD raised and its FA lowered by ``size``, and with the shares ``lost`` as fluid.
 
     What is added is the difference between two noise-free signals. The scan's own noise stays as it is and nothing
     is resampled, so that neither can tell a changed scan from an unchanged one.
@@ -65,9 +71,7 @@ def planted(
     along = np.einsum("gi,vij,gj->vg", bvecs, tensors.quadratic_form, bvecs)
     share = size * region[near][:, None]
     tissue = b0 * np.exp(-bvals * (1 + share) * (md + (1 - share) * (along - md)))
-    # At this resolution a shrunken hippocampus is one whose outer voxels hold more fluid.
-    rim = (region * (1 - ndimage.gaussian_filter(region * 1.0, SMOOTHING_MM / voxel_mm)))[near][:, None]
-    lost = shrinkage * region.sum() * rim / rim.sum()
+    lost = lost[near][:, None]
     fluid = np.median(b0[md > CSF_MD]) * np.exp(-bvals * FREE_WATER)
     changed = series.copy()
     changed[near] += (1 - lost) * tissue + lost * fluid - b0 * np.exp(-bvals * along)
@@ -94,7 +98,8 @@ class RealScan:
         bvals, bvecs = np.loadtxt(stem.with_suffix(".bval")), np.loadtxt(stem.with_suffix(".bvec")).T
         series = image.get_fdata(dtype=np.float32)
         if region is not None:
-            series = planted(series, bvals, bvecs, region, nib.affines.voxel_sizes(image.affine), size, size)
+            voxel_mm = nib.affines.voxel_sizes(image.affine)
+            series = planted(series, bvals, bvecs, region, voxel_mm, size, graded_rim(region, voxel_mm, size))
         rng = np.random.default_rng(zlib.crc32(f"{self.file.name} {copy} {size}".encode()))
         kept = np.arange(len(bvals)) != rng.choice(np.flatnonzero(bvals > B0))
         with tempfile.TemporaryDirectory() as folder:

@@ -34,6 +34,16 @@ def test_shrinkage_shows_as_csf_and_not_as_md(b):
     assert fraction == pytest.approx(true_fraction, rel=0.5)
 
 
+@pytest.mark.parametrize("width_mm", [1.2, 2, 3])
+def test_the_width_of_the_fluid_rim_does_not_show_in_md(width_mm):
+    region = in_voxels(np.linalg.norm(FINE, axis=-1) < 8) > 0.5
+    rim = region * (1 - ndimage.gaussian_filter(1.0 * region, width_mm / 2))
+    fluid = np.maximum(0.1 * rim / rim[region].mean(), in_voxels(FINE[..., 0] > 24))
+    scans = np.random.default_rng(0).normal(0.8e-3, 0.03e-3, (20, *region.shape)) + 2.2e-3 * fluid
+    found = [measure_regions(GRID.image(np.uint8(17) * region), {"MD": GRID.image(md)}) for md in scans]
+    assert np.mean([each["hippocampus_left_MD"] for each in found]) == pytest.approx(0.8e-3, rel=0.02)
+
+
 def test_diseased_tissue_is_not_taken_for_csf():
     corrected, fraction, *_ = measured(1000, 8, tissue_md=1.2e-3)
     assert corrected == pytest.approx(1.2e-3, rel=0.001) and fraction < 0.001
