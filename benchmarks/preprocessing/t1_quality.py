@@ -43,6 +43,8 @@ def faults(image, brain, regions):
     yield "bias", "dark patch", partial(plant.dark_patch, image, brain, 0.5)
     for factors in ((1.2, 1, 1), (1, 0.8, 1), (1, 1, 1.2), (1.2, 1.2, 1.2), (0.8, 0.8, 0.8)):
         yield "voxel sizes", str(factors), partial(plant.wrong_voxels, image, factors)
+    for power in (0.7, 1.4):
+        yield "gamma", str(power), partial(Grid.of(image).image, values(image).clip(0) ** power)
     yield "atrophy", "shrunken", partial(plant.shrunken, image, brain, regions, 0.95)
     yield "atrophy", "eroded", partial(plant.eroded, image, brain, 1)
 
@@ -66,7 +68,10 @@ def outcome(image, clean):
     return anatomy.quality.get("flags", ""), sizes(anatomy) / sizes(clean) - 1
 
 
-def is_right(kind, said, harm):
+def is_right(kind, said, change):
+    harm = abs(change[:2]).max()
+    if kind == "gamma":
+        return abs(change[:3]).max() < HARMLESS
     if kind.startswith("motion"):
         return "motion" in said or "excluded" in said or harm < HARMLESS
     if kind == "contrast":
@@ -77,6 +82,8 @@ def is_right(kind, said, harm):
 
 
 etiv = pd.read_csv(DATA / "oasis-heads/participants.tsv", sep="\t", index_col=0).etiv * 1000
+dlmuse = pd.read_csv(DATA / "tables/ixi_dlmuse_volumes.tsv", sep="\t", index_col=0).intracranial
+ixi = []
 real, errors, right, waiting = [], [], defaultdict(list), set(PEOPLE)
 for scan in sorted(path for path in DATA.glob("*/sub-*/**/*_T1w.nii.gz") if "slabs" not in str(path)):
     person, image = scan.name.split("_")[0], to_ras(load_image(scan))
@@ -84,18 +91,22 @@ for scan in sorted(path for path in DATA.glob("*/sub-*/**/*_T1w.nii.gz") if "sla
     real.append(clean.quality)
     if person in etiv:
         errors.append(sizes(clean)[2:] / etiv[person] - 1)
+    if person in dlmuse:
+        ixi.append([dlmuse[person], *sizes(clean)[2:]])
     if person[4:] in waiting:
         waiting.remove(person[4:])
         medial = np.isin(values(clean.regions), HIPPOCAMPUS + AMYGDALA)
         for kind, name, make in faults(image, values(clean.mask) > 0, medial):
             said, change = outcome(make(), clean)
-            right[kind].append(is_right(kind, said, abs(change[:2]).max()))
+            right[kind].append(is_right(kind, said, change))
             changes = "left {:+.1%} right {:+.1%} head {:+.1%} brain {:+.1%}".format(*change)
             print(f"{person} {kind}, {name}: {changes}  {said}", flush=True)
 
 real = pd.DataFrame(real)
 print(real.select_dtypes("number").agg(["min", "max"]).T.round(3))
 print("head size against eTIV, by skull and by brain:", np.round(np.transpose(errors), 3), sep="\n")
+print("against DLMUSE on IXI, r:", np.corrcoef(np.transpose(ixi))[0, 1:].round(3))
+print("and the median ratio:", np.median(np.array(ixi)[:, 1:] / np.array(ixi)[:, :1], axis=0).round(3))
 flags = real.reindex(columns=["flags"])["flags"].dropna().astype(str)
 faulted = sum(not flag.startswith("thick slices") for flag in flags)
 verdict(f"{faulted} of {len(real)} real scans are flagged for a fault, at most 3%", faulted <= 0.03 * len(real))

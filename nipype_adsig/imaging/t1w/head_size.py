@@ -11,8 +11,9 @@ from scipy.spatial import KDTree
 from nipype_adsig.imaging.t1w.rays import Rays, template_rays, through_vault
 
 DEPTHS_MM = np.arange(-8, 22, 0.5)
-# Shares of white matter's brightness. CSF and compact bone are darker than EDGE; marrow, muscle and scalp are not.
-EDGE, DARK_BELOW = 0.5, 0.65
+# Shares of white matter's brightness. CSF and compact bone make a dark band, which ends where it brightens by RISE.
+# A fixed level would find the marrow in one contrast and the scalp in another.
+DARK_BELOW, RISE = 0.65, 0.2
 # How far that edge lies outside a brain with no atrophy. It puts skull and brain on one scale.
 EDGE_DEPTH_MM = 4.7
 LEAST_VAULT_SEEN = 0.6
@@ -56,7 +57,7 @@ def _edge_depths(profiles: np.ndarray) -> np.ndarray:
     between = np.where((DEPTHS_MM > -3) & (scalp > DEPTHS_MM), profiles, np.inf)
     darkest = between.min(axis=1, keepdims=True)
     trough = DEPTHS_MM[between.argmin(axis=1), None]
-    past = (profiles > np.maximum(darkest + 0.1, EDGE)) & (trough < DEPTHS_MM) & (darkest < DARK_BELOW)
+    past = (profiles > darkest + RISE) & (trough < DEPTHS_MM) & (darkest < DARK_BELOW)
     return np.where(past.any(axis=1), DEPTHS_MM[past.argmax(axis=1)], np.nan)
 
 
