@@ -1,5 +1,8 @@
 """Semi-synthetic: free water planted in a real scan's tensors, found by our fit and by DIPY's ``fwdti``."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from harness import DATA, diffusion_files, finish, timed, verdict
 
 # isort: split
@@ -14,7 +17,8 @@ from nipype_adsig.imaging.diffusion.gradients import Gradients
 from nipype_adsig.imaging.diffusion.shells import WATER_DIFFUSIVITY
 from nipype_adsig.imaging.diffusion.tensor import prepare_series
 from nipype_adsig.imaging.diffusion.tensor_fit import fit_voxels
-from nipype_adsig.imaging.grids import values
+from nipype_adsig.imaging.grids import Grid, values
+from nipype_adsig.imaging.images import save_image
 
 PLANTED, SNR, VOXELS = 0.2, 30, 1500
 # The number of volumes at each b. The first is ADNI-3's.
@@ -41,4 +45,25 @@ for protocol in PROTOCOLS:
     agreement = f"{fw:.4f} in FW, {md:.2%} in MDt and {fa:.4f} in FAt"
     verdict(f"  95% of voxels agree with DIPY within {agreement}", max(fw, md, fa) < 0.01)
     verdict(f"  {their_seconds / seconds:.0f} times as fast as DIPY >= 5", their_seconds >= 5 * seconds)
+
+# The same in a whole scan, which goes through the default cleaning first. The head is still.
+bvals = np.repeat([0.0, 1000, 2000], [2, 15, 15])
+bvecs = np.vstack([np.zeros((2, 3)), fibonacci_sphere(34, hemisphere=True)[np.r_[0:30:2, 1:30:2]]])
+tissue = np.exp(-bvals * np.einsum("gi,vij,gj->vg", bvecs, real.quadratic_form, bvecs))
+b0 = values(scan.series)[..., scan.gradients.bvals.argmin()]
+clean = b0[..., None] * np.exp(-bvals * WATER_DIFFUSIVITY)
+clean[scan.mask] = (1 - PLANTED) * b0[scan.mask, None] * tissue + PLANTED * clean[scan.mask]
+noise = rng.normal(0, np.median(b0[scan.mask]) / SNR, (2, *clean.shape))
+with TemporaryDirectory() as folder:
+    image = Grid.of(scan.series).image(np.hypot(clean + noise[0], noise[1]).astype(np.float32))
+    file = save_image(image, Path(folder, "dwi.nii.gz"))
+    np.savetxt(Path(folder, "dwi.bval"), [bvals])
+    # FSL's first axis runs to the left.
+    np.savetxt(Path(folder, "dwi.bvec"), (bvecs * [-1, 1, 1]).T)
+    planted = prepare_series([diffusion_files(Path(file))], Steps())
+ours = fit_free_water(values(planted.series)[scan.mask][chosen], planted.gradients)
+md_error = ours.mdt.mean() / real.md[chosen].mean() - 1
+print("a whole scan, cleaned")
+verdict(f"  free water {ours.fw.mean():.3f}, within 0.05 of {PLANTED}", abs(ours.fw.mean() - PLANTED) < 0.05)
+verdict(f"  tissue MD off by {md_error:+.1%}, within 8%", abs(md_error) < 0.08)
 finish()

@@ -103,3 +103,17 @@ def test_spoiled_series_are_refused(tractor, tmp_path, spoil, message):
     spoiled = save_image(nib.Nifti1Image(spoil(values(series)), series.affine), tmp_path / "dwi.nii")
     with pytest.raises(UnusableScanError, match=message):
         fit_tensor(spoiled, tractor["bval_file"], tractor["bvec_file"])
+
+
+@pytest.mark.parametrize("shift_mm", [0, 4])
+def test_the_weighted_volumes_leave_the_b0_only_if_the_head_did(tractor, shift_mm):
+    series, gradients, _ = read_run(**tractor)
+    grid, mask = Grid.of(series), mask_brain(series, gradients)
+    planted = from_matvec(np.eye(3), [0, shift_mm, 0])
+    for index in np.flatnonzero(gradients.weighted):
+        volume = grid.image(values(series)[..., index].copy())
+        values(series)[..., index] = resample(volume, grid.moved(np.linalg.inv(planted)), order=3)
+    found = estimate_motion(series, gradients, mask)[gradients.weighted].mean(axis=0)
+    error = np.linalg.norm(apply_affine(found - planted, grid.points(mask)), axis=1)
+    # A match across contrasts alone is off by 0.9 mm in this scan.
+    assert error.mean() < (1.2 if shift_mm else 0.3)
