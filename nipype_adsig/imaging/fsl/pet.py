@@ -13,8 +13,8 @@ from nipype_adsig.imaging.fsl.gate import RETRY, as_retry
 from nipype_adsig.imaging.fsl.space import from_flirt, to_flirt, to_fsl
 from nipype_adsig.imaging.gate import Route, first_passing
 from nipype_adsig.imaging.grids import Grid, resample, shrink, smooth, to_ras, values
-from nipype_adsig.imaging.pet.gate import check_fit
-from nipype_adsig.imaging.pet.pose import find_pose, rigid_start
+from nipype_adsig.imaging.pet.gate import check_fit, check_same_brain
+from nipype_adsig.imaging.pet.pose import blurred_tissues, find_pose, rigid_start
 from nipype_adsig.imaging.pet.registration import PetPlacement, place, register_pet, t1w_pair
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, MARGIN_MM, distance_from_brain, expected_image, prepared
@@ -87,8 +87,15 @@ def gate_pet(
     # FSL's first axis runs to the left.
     warp = Warp(GRID, values(to_ras(field)) * np.array([-1, 1, 1], np.float32))
     name = "FLIRT and FNIRT to template" if t1w is None else "FLIRT to own T1w, FNIRT to template"
+
+    def checked(route: str, overrule: str) -> PetPlacement:
+        if t1w is not None:
+            image = prepared(pet)
+            check_same_brain(image, blurred_tissues(t1w), affine, find_pose(image))
+        return place(pet, Transform(affine, warp), reference_region, route, overrule)
+
     routes: dict[str, Route[PetPlacement]] = {
-        name: partial(place, pet, Transform(affine, warp), reference_region),
+        name: checked,
         RETRY: as_retry(partial(register_pet, pet, reference_region, t1w)),
     }
     return first_passing(routes, overrule)

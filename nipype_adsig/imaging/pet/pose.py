@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from nipype_adsig.imaging.affine import intensity_bins, register_points
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
-from nipype_adsig.imaging.pet.uptake import GRID, compartments, template_points
+from nipype_adsig.imaging.pet.uptake import BLUR_MM, GRID, compartments, template_points
 
 # In the template, the middle of the brain's blob of activity. The template is larger than most heads.
 BRAIN_CENTRE = np.array([0.0, -20.0, 8.0])
@@ -37,19 +37,22 @@ def find_pose(image: nib.Nifti1Image, wide: bool = False) -> np.ndarray:
     return pose
 
 
-def align_to_t1w(image: nib.Nifti1Image, t1w: OwnT1w, pose: np.ndarray) -> np.ndarray:
-    """The matrix from template to scan that passes rigidly through the T1, starting near ``pose``."""
-    head = shrink(to_ras(t1w.corrected), 2.0)
+def blurred_tissues(t1w: OwnT1w) -> list[nib.Nifti1Image]:
+    """In template space and as PET would blur them: the person's brain by intensity, and last what lies outside it."""
     box = Grid.box(GRID.affine[:3, 3], apply_affine(GRID.affine, np.array(GRID.shape) - 1), 2.0)
-    intensity = resample(head, box.moved(t1w.affine))
+    intensity = resample(shrink(to_ras(t1w.corrected), 2.0), box.moved(t1w.affine))
     brain = resample(to_ras(t1w.mask), box.moved(t1w.affine), order=0) > 0
-    points, shares = template_points(5.0)
-    # The person's own tissues, as PET would blur them. The compartments allow for uptake that differs by lobe.
     tissues = np.zeros((*box.shape, 5), np.float32)
     tissues[brain] = intensity_bins(intensity[brain], 5)
     outside = ~brain * np.minimum(intensity / np.median(intensity[brain]), 1)
-    own = [sample(smooth(box.image(share), 3.0), points) for share in [*np.moveaxis(tissues, 3, 0), outside]]
-    basis = np.column_stack([*own, shares])
+    return [smooth(box.image(share), BLUR_MM) for share in [*np.moveaxis(tissues, 3, 0), outside]]
+
+
+def align_to_t1w(image: nib.Nifti1Image, t1w: OwnT1w, tissues: list[nib.Nifti1Image], pose: np.ndarray) -> np.ndarray:
+    """The matrix from template to scan that passes rigidly through the T1, starting near ``pose``."""
+    points, shares = template_points(5.0)
+    # The compartments allow for uptake that differs by lobe.
+    basis = np.column_stack([*(sample(tissue, points) for tissue in tissues), shares])
     in_t1w = apply_affine(t1w.affine, points)
     matrix = rigid_start(t1w.affine, pose)
     for _ in range(2):

@@ -1,6 +1,6 @@
 """Taking an averaged PET scan to template space, through the person's T1 where there is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import nibabel as nib
@@ -10,10 +10,10 @@ from nipype_adsig.core.regions import LABEL_TYPE, MEDIAL
 from nipype_adsig.imaging.atlas import filled_template
 from nipype_adsig.imaging.deform import Warp, deform
 from nipype_adsig.imaging.diffusion.regions import OwnT1w
-from nipype_adsig.imaging.gate import Route, first_passing, rounded
+from nipype_adsig.imaging.gate import Route, first_passing, flagged, rounded
 from nipype_adsig.imaging.grids import Grid, from_ras, resample, shrink, smooth, to_ras, values
-from nipype_adsig.imaging.pet.gate import check_coverage, check_fit
-from nipype_adsig.imaging.pet.pose import align_to_t1w, find_pose
+from nipype_adsig.imaging.pet.gate import OTHER_BRAIN, check_coverage, check_fit, check_same_brain
+from nipype_adsig.imaging.pet.pose import align_to_t1w, blurred_tissues, find_pose
 from nipype_adsig.imaging.pet.regions import template_regions
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import GRID, MARGIN_MM, distance_from_brain, prepared
@@ -42,7 +42,9 @@ def register_pet(
             check_fit(image, Transform(affine))
             warp = fit_warp(image, affine)
         else:
-            affine = align_to_t1w(image, own, pose(wide))
+            tissues = blurred_tissues(own)
+            affine = align_to_t1w(image, own, tissues, pose(wide))
+            check_same_brain(image, tissues, affine, pose(wide))
             warp = deform(GRID, *t1w_pair(own), "30x20x8", (1.7, 0.7), distance_from_brain() <= MARGIN_MM)
         return place(pet, Transform(affine, warp), reference_region, route, overrule)
 
@@ -52,7 +54,10 @@ def register_pet(
         for wide in (False, True)
         for name, own in sources.items()
     }
-    return first_passing(routes, overrule)
+    placement = first_passing(routes, overrule)
+    if t1w is None or is_through_t1w(placement.quality["route"]):
+        return placement
+    return replace(placement, quality=flagged(placement.quality, f"{OTHER_BRAIN}, and was not used"))
 
 
 def is_through_t1w(route: object) -> bool:

@@ -20,7 +20,8 @@ from nipype_adsig.imaging.templates import load_template
 from nipype_adsig.interfaces.pet import ComputeSuvr
 from nipype_adsig.simulate.acquisition import Acquisition
 from nipype_adsig.simulate.cohort import simulate_cohort
-from nipype_adsig.simulate.pet import tau_load
+from nipype_adsig.simulate.people import draw_person
+from nipype_adsig.simulate.pet import render_pet, tau_load
 from nipype_adsig.workflows.pet import init_pet_wf
 
 pytestmark = pytest.mark.slow
@@ -84,6 +85,13 @@ def test_the_own_t1_leads_to_the_same_values_and_corrects_partial_volumes(
     # Blur hides a fifth of the uptake of this thin, hot cortex.
     assert corrected["entorhinal_SUVR"] > 1.15 * made.measures["entorhinal_SUVR"]
     assert corrected["braak12_SUVR"] > corrected["braak34_SUVR"] > corrected["braak56_SUVR"]
+
+
+def test_the_t1_of_another_person_is_not_used(preprocess, own_t1w):
+    other = render_pet(draw_person(2, "CN", 1.0, 1, 0, 0.0))
+    quality = preprocess(other.image, other.sidecar, own_t1w).quality
+    assert quality["route"] == "template"
+    assert "T1 scan does not fit" in quality["flags"]
 
 
 @pytest.mark.skipif("FSLDIR" not in os.environ, reason="FSLDIR is not set")
