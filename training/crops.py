@@ -104,14 +104,20 @@ def _map_crops(path: Path, cortex_shares: np.ndarray) -> list[Crop]:
 def _traced_crop(image: nib.Nifti1Image, tracing: nib.Nifti1Image, box: Grid, side: str, older: bool) -> TracedCrop:
     voxels, matrix = _cut(image, box)
     labels = classes.from_tracing(_cut(tracing, box)[0], side)
+    _, white = grey_and_white(resample(image, box))
+    return labelled_crop(Crop(voxels / white, labels, matrix), side, older)
+
+
+def labelled_crop(crop: Crop, side: str, older: bool) -> TracedCrop:
+    """A crop of 1 mm RAS voxels, with what it takes to plant atrophy in it."""
+    labels = crop.labels
     hippocampus = labels == classes.HIPPOCAMPUS
     grey = (labels > 0) & (labels != classes.HORN)
     shrinkage = np.concatenate([shrinking_field(hippocampus), shrinking_field(grey & ~hippocampus)])
     roof = _roof(hippocampus, side) & ~grey | (labels == classes.HORN)
     distances = np.array([ndimage.distance_transform_edt(~mask) for mask in (roof, hippocampus, grey)], np.float32)
     distances[1] = np.where(hippocampus, 0.5 - ndimage.distance_transform_edt(hippocampus), distances[1] - 0.5)
-    _, white = grey_and_white(resample(image, box))
-    return TracedCrop(voxels / white, labels, matrix, shrinkage, distances, older)
+    return TracedCrop(crop.image, labels, crop.box_to_voxels, shrinkage, distances, older)
 
 
 def _roof(hippocampus: np.ndarray, side: str) -> np.ndarray:

@@ -26,7 +26,7 @@ from nipype_adsig.simulate.people import Person
 from nipype_adsig.simulate.t1w import render_t1w
 from training import planting
 from training.labels import TRACED_NUMBERS
-from training.split import HELD_OUT, HELD_OUT_RESCANS, add_data_option, traced_scans
+from training.split import HELD_OUT, HELD_OUT_RESCANS, add_data_option, ixi_heads, traced_scans
 
 # Left plus right hippocampus in mm3, as published with the heads.
 REFERENCE_VOLUMES = {"10019": 6927, "10179": 4147, "10367": 7660, "10418": 8030}
@@ -148,6 +148,7 @@ def atrophy(trial: Trial) -> pd.DataFrame:
             images, planted = zip(*(plant(image, mask, loss) for loss in LOSSES), strict=True)
             found = [1 - trial.volume(each) / whole for each in images]
             rows.setdefault(name, {})[plant.__name__] = np.polyfit(planted, found, 1)[0]
+        rows[name]["share found of none left"] = trial.volume(planting.eroded(image, mask, 1.0)[0]) / whole
     table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     return table
@@ -172,16 +173,18 @@ def scanners(trial: Trial) -> pd.DataFrame:
 
 
 def ixi(trial: Trial) -> pd.DataFrame:
-    """Volumes of the IXI heads against DLMUSE's."""
+    """Volumes of the IXI heads against DLMUSE's, which training never sees."""
     theirs = pd.read_csv(trial.data / "tables/ixi_dlmuse_volumes.tsv", sep="\t", index_col=0)
-    paths = sorted(trial.data.glob("ixi-heads/sub-*/anat/*_T1w.nii.gz"))
-    found = {path.parents[1].name: trial.outline(to_ras(load_image(path))) for path in paths}
+    held_out, trained_on = (
+        {path.parents[1].name: trial.outline(to_ras(load_image(path))) for path in ixi_heads(trial.data, held)}
+        for held in (True, False)
+    )
     rows = {}
-    for region in ("hippocampus", "amygdala", "entorhinal", "temporal-horn"):
-        ours = pd.Series({name: total_volume(outlines, region) for name, outlines in found.items()})
-        reference = theirs.filter(like=region.replace("-", "_")).sum(axis=1)[ours.index]
-        lowest = min(each[label].agreement for each in found.values() for label in OUTLINED[region].labels.values())
-        rows[region] = {"r": ours.corr(reference), "ratio": (ours / reference).median(), "lowest predicted": lowest}
+    for group, found in {"held out": held_out, "trained on": trained_on, "all": held_out | trained_on}.items():
+        for region in ("hippocampus", "amygdala", "entorhinal", "temporal-horn"):
+            ours = pd.Series({name: total_volume(outlines, region) for name, outlines in found.items()})
+            reference = theirs.filter(like=region.replace("-", "_")).sum(axis=1)[ours.index]
+            rows[group, region] = {"r": ours.corr(reference), "ratio": (ours / reference).median()}
     return pd.DataFrame(rows).T
 
 

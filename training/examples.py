@@ -21,12 +21,28 @@ _BOX_VOXELS = torch.stack(torch.meshgrid(*_AXES, indexing="ij"))
 SHRINKING_CHANCE = 0.45
 EROSION_CHANCE = 0.28
 OLDER_WEIGHT = 2.5
+# How deep erosion goes, in mm: as in disease, and up to the loss of the whole hippocampus.
+USUAL_EROSION, TOTAL_EROSION = 1.3, 7.0
 
 
-def traced_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+def traced_example(crops: Crops, rng: np.random.Generator, deepest: float = USUAL_EROSION) -> tuple[Tensor, Tensor]:
     """A real scan and its tracing, often with planted atrophy, and mostly inside a head."""
     weights = np.array([OLDER_WEIGHT if crop.older else 1.0 for crop in crops.traced])
     crop = crops.traced[rng.choice(len(weights), p=weights / weights.sum())]
+    image, labels, outside = _real_anatomy(crop, rng, deepest)
+    if rng.random() < 0.7:
+        image = image + outside * _surroundings(crops, rng)
+    return _finish(image, labels, rng)
+
+
+def head_example(heads: list[TracedCrop], rng: np.random.Generator, deepest: float) -> tuple[Tensor, Tensor]:
+    """A real whole head with a model's labels, often with planted atrophy."""
+    image, labels, _ = _real_anatomy(heads[rng.integers(len(heads))], rng, deepest)
+    return _finish(image, labels, rng)
+
+
+def _real_anatomy(crop: TracedCrop, rng: np.random.Generator, deepest: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The changed image, its labels, and where it is blank."""
     positions = _random_positions(crop, rng)
     # Some grow, or the network would guess too small wherever a scan shows little.
     shrinkage = rng.uniform(-0.55, 1.0) if rng.random() < SHRINKING_CHANCE else 0.0
@@ -37,13 +53,10 @@ def traced_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tens
     labels = _sample(crop.labels, grid, "nearest").long()
     outside = (1 - image / 0.12).clamp(0, 1) * (blur((image < 0.01).float(), 0.8) * 4).clamp(max=1)
     if rng.random() < EROSION_CHANCE:
-        image, labels = _erode(crop, grid, image, labels, rng)
+        image, labels = _erode(crop, grid, image, labels, deepest, rng)
     elif shrinkage > 0 and rng.random() < 0.75:
         image, labels = _widen_fluid(crop, grid, image, labels, rng)
-    image = _vary_contrast(image, rng)
-    if rng.random() < 0.7:
-        image = image + outside * _surroundings(crops, rng)
-    return _finish(image, labels, rng)
+    return _vary_contrast(image, rng), labels, outside
 
 
 def drawn_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -96,13 +109,13 @@ def _shrink(crop: TracedCrop, positions: Tensor, hippocampus: float, rng: np.ran
 
 
 def _erode(
-    crop: TracedCrop, grid: Tensor, image: Tensor, labels: Tensor, rng: np.random.Generator
+    crop: TracedCrop, grid: Tensor, image: Tensor, labels: Tensor, deepest: float, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
     """Turn the outside of the hippocampus to fluid: evenly, or mostly under the temporal horn."""
     to_roof, to_surface = _sample(crop.distances[:2], grid)
     evenness = rng.random()
     under_horn = (1 - to_roof / 7).clamp(0, 1) * (1 + 0.6 * smooth_noise(rng, 14)).clamp(min=0)
-    depth = rng.uniform(0.1, 1.3) * (evenness + 2.2 * (1 - evenness) * under_horn)
+    depth = rng.uniform(0.1, deepest) * (evenness + 2.2 * (1 - evenness) * under_horn)
     lost = (to_surface + depth + 0.5).clamp(0, 1) - (to_surface + 0.5).clamp(0, 1)
     image = torch.lerp(image, image.clamp(max=rng.uniform(0.15, 0.32)), blur(lost, rng.uniform(0.3, 0.6)))
     return image, labels.masked_fill((to_surface + depth > 0.05) & (labels == classes.HIPPOCAMPUS), classes.ANY_FLUID)

@@ -3,44 +3,35 @@
 import argparse
 import pickle
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from training.crops import Crops, cut_crops
-from training.examples import drawn_example, traced_example
+from training.crops import cut_crops
 from training.export import export
+from training.labelling import label_heads
 from training.loss import segmentation_loss
 from training.network import UNet
 from training.optimiser import Muon
-from training.split import add_data_option
+from training.split import add_data_option, ixi_heads
+from training.stages import FIRST_STEPS, SECOND_STEPS, FirstStage, SecondStage
 
-STEPS = 10_000
 MUON_RATE, ADAM_RATE = 0.014, 0.008
-WARM_UP_STEPS = 20
-# Shares of the run. Batches of two give noisy statistics, so the end is trained with those that inference uses.
-DECAY_FROM, FREEZE_STATISTICS_FROM = 0.4, 0.7
-DRAWN_CHANCE = 0.6
 CHECKPOINT_STEPS = 100
+Made = TypeVar("Made")
 
 
-def load_crops(data: Path, work: Path) -> Crops:
-    path = work / "crops.pickle"
+def made_once(path: Path, make: Callable[[], Made]) -> Made:
     if not path.exists():
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(pickle.dumps(cut_crops(data)))
-        partial.replace(path)
+        unfinished = path.with_suffix(".partial")
+        unfinished.write_bytes(pickle.dumps(make()))
+        unfinished.replace(path)
     return pickle.loads(path.read_bytes())
-
-
-def make_batch(crops: Crops, seed: int, step: int) -> tuple[Tensor, Tensor]:
-    """Two examples, the first always traced. They depend on the seed and step alone, so a resumed run sees the same."""
-    rng = np.random.default_rng([seed, step])
-    second = drawn_example if rng.random() < DRAWN_CHANCE else traced_example
-    images, labels = zip(traced_example(crops, rng), second(crops, rng), strict=True)
-    return torch.stack(images)[:, None], torch.stack(labels)
 
 
 def make_optimisers(network: UNet) -> list[torch.optim.Optimizer]:
@@ -50,14 +41,9 @@ def make_optimisers(network: UNet) -> list[torch.optim.Optimizer]:
     return [Muon(kernels, MUON_RATE, 0.05), torch.optim.AdamW(others, ADAM_RATE, (0.9, 0.99), fused=True)]
 
 
-def rate_factor(step: int, steps: int) -> float:
-    return min((step + 1) / WARM_UP_STEPS, 1.0, (1 - step / steps) / (1 - DECAY_FROM))
-
-
-def train(crops: Crops, checkpoint: Path, steps: int, seed: int) -> UNet:
+def train(network: UNet, stage: FirstStage | SecondStage, checkpoint: Path, seed: int) -> UNet:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    torch.manual_seed(seed)
-    network = UNet().to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimisers = make_optimisers(network)
     done = 0
     if checkpoint.exists():
@@ -65,22 +51,22 @@ def train(crops: Crops, checkpoint: Path, steps: int, seed: int) -> UNet:
         for part, state in zip([network, *optimisers], states, strict=True):
             part.load_state_dict(state)
     scores = []
-    for step in range(done, steps):
-        network.train(step < FREEZE_STATISTICS_FROM * steps)
+    for step in range(done, stage.steps):
+        network.train(stage.gathers_statistics(step))
         for optimiser, rate in zip(optimisers, (MUON_RATE, ADAM_RATE), strict=True):
-            optimiser.param_groups[0]["lr"] = rate * rate_factor(step, steps)
-        images, labels = (each.to(device) for each in make_batch(crops, seed, step))
-        loss, dice = segmentation_loss(network(images), labels)
+            optimiser.param_groups[0]["lr"] = rate * stage.rate_factor(step)
+        images, labels = (torch.stack(each).to(device) for each in zip(*stage.examples(seed, step), strict=True))
+        loss, dice = segmentation_loss(network(images[:, None]), labels)
         network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         for optimiser in optimisers:
             optimiser.step()
         scores.append(dice[0, 1:].cpu().numpy())
-        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save([step + 1, *(part.state_dict() for part in [network, *optimisers])], partial)
-            partial.replace(checkpoint)
+        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == stage.steps:
+            unfinished = checkpoint.with_suffix(".partial")
+            torch.save([step + 1, *(part.state_dict() for part in [network, *optimisers])], unfinished)
+            unfinished.replace(checkpoint)
             mean = np.mean(scores, axis=0).round(3)
             print(f"step {step + 1}, {time.process_time():.0f} CPU s: training soft Dice {mean}", flush=True)
             scores.clear()
@@ -91,14 +77,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="folder for the crops, the checkpoint and the weights")
     add_data_option(parser)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, nargs=2, default=(FIRST_STEPS, SECOND_STEPS), help="of each stage")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)
-    crops = load_crops(options.data, options.work)
-    network = train(crops, options.work / f"seed-{options.seed}.pt", options.steps, options.seed)
-    export(network, options.work / "weights.onnx")
+    work, seed = options.work, options.seed
+    first_steps, second_steps = options.steps
+    crops = made_once(work / "crops.pickle", partial(cut_crops, options.data))
+    torch.manual_seed(seed)
+    network = train(UNet(), FirstStage(crops, first_steps), work / f"seed-{seed}.pt", seed)
+    export(network, work / "first.onnx")
+    labelling = partial(label_heads, ixi_heads(options.data, held_out=False), crops.traced, work / "first.onnx")
+    heads = made_once(work / f"seed-{seed}-heads.pickle", labelling)
+    network = train(network, SecondStage(crops, heads, second_steps), work / f"seed-{seed}-second.pt", seed)
+    export(network, work / "weights.onnx")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def grey_and_white(box: np.ndarray) -> tuple[float, float]:
     return min(grey, 0.95 * white), white
 
 
-def normalise(box: np.ndarray) -> np.ndarray:
+def normalise(box: np.ndarray, levels: tuple[float, float] | None = None) -> np.ndarray:
     """The network's input. Scanners' contrast differs threefold, so it is evened out; air and fat are clipped."""
-    grey, white = grey_and_white(box)
+    grey, white = levels or grey_and_white(box)
     return np.clip(1 + (box - white) * (CONTRAST / (white - grey)), DARKEST, BRIGHTEST)

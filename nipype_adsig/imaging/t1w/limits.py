@@ -17,7 +17,7 @@ OUTLINES = (
         flag=0.7,
         exclude=0.6,
     ),
-    # The network has never seen a lobe without a hippocampus, and outlines the fluid in its place with confidence.
+    # Where a lobe is resected, or a shrunken hippocampus is gone, the network can outline fluid with confidence.
     Limit(
         "outline_brightness",
         "below",

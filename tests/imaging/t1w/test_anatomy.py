@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from nipype_adsig.bids.region_names import choose_regions
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
-from nipype_adsig.imaging.grids import Grid, resample, shrink, values, voxel_mm3
+from nipype_adsig.imaging.grids import Grid, resample, shrink, values, voxel_mm3, within
 from nipype_adsig.imaging.images import load_image, load_labels
 from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import check_regions
@@ -80,12 +80,13 @@ def test_an_unsure_outline_is_excluded_unless_a_reviewer_accepts_it(atrophied_he
     assert "unsure" in quality["flags"]
 
 
-def test_fluid_in_the_place_of_a_hippocampus_is_not_measured(atrophied_head):
+@pytest.mark.parametrize(("gone", "margin"), [([17, 53], 0), ([17, 18], 3)])
+def test_fluid_in_the_place_of_a_hippocampus_is_not_measured(atrophied_head, gone, margin):
     image, anatomy = atrophied_head
     assert anatomy.quality["outline_brightness"] > 0.85
     data = values(image).copy()
     regions = values(anatomy.regions)
-    data[np.isin(regions, [17, 53])] = np.median(data[np.isin(regions, [5, 44])])
+    data[within(np.isin(regions, gone), margin)] = np.median(data[np.isin(regions, [5, 44])])
     with pytest.raises(UnusableScanError, match="holds mostly fluid"):
         preprocess_t1w(Grid.of(image).image(data), unbias=False)
 
