@@ -47,9 +47,8 @@ def estimate_motion(series: nib.Nifti1Image, gradients: Gradients, mask: np.ndar
     small = small.part(small.box_around(grid.part(bounds(mask)), 2))
 
     def average(indices: np.ndarray) -> nib.Nifti1Image:
-        return small.image(
-            np.mean([resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in indices], 0)
-        )
+        moved = [resample(volumes[i], small.moved(matrices[i]), mode="nearest") for i in indices]
+        return small.image(np.mean(moved, axis=0))
 
     placed, lower = plain, plain[:1]
     for shell in _alike_volumes(gradients.bvals, weighted):

@@ -40,13 +40,14 @@ def register_pet(
             affine = pose(wide)
             # Before the warp too, which could bend anything towards a brain.
             check_fit(image, Transform(affine))
-            warp = fit_warp(image, affine)
-        else:
-            tissues = blurred_tissues(own)
-            affine = align_to_t1w(image, own, tissues, pose(wide))
-            check_same_brain(image, tissues, affine, pose(wide))
-            warp = deform(GRID, *t1w_pair(own), "30x20x8", (1.7, 0.7), distance_from_brain() <= MARGIN_MM)
-        return place(pet, Transform(affine, warp), reference_region, route, overrule)
+            return place(pet, Transform(affine, fit_warp(image, affine)), reference_region, route, overrule)
+        tissues = blurred_tissues(own)
+        affine = align_to_t1w(image, own, tissues, pose(wide))
+        warp = deform(GRID, *t1w_pair(own), "30x20x8", (1.7, 0.7), distance_from_brain() <= MARGIN_MM)
+        placement = place(pet, Transform(affine, warp), reference_region, route, overrule)
+        # After the gate, so that a scan with no brain in it is not blamed on the T1.
+        check_same_brain(image, tissues, affine, pose(wide))
+        return placement
 
     sources = {"template": None} if t1w is None else {"own T1w": t1w, "template": None}
     routes: dict[str, Route[PetPlacement]] = {

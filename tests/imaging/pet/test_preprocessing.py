@@ -7,12 +7,14 @@ import pytest
 from nipype_adsig.core.regions import PET_REGIONS
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.files import read_json
+from nipype_adsig.imaging.diffusion.regions import OwnT1w
 from nipype_adsig.imaging.grids import Grid, resample, smooth, values
 from nipype_adsig.imaging.images import load_image, save_image
 from nipype_adsig.imaging.pet.gate import check_coverage, check_fit
 from nipype_adsig.imaging.pet.pose import find_pose
 from nipype_adsig.imaging.pet.reference import reference_mask
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, region_mask, regional_suvr
+from nipype_adsig.imaging.pet.registration import register_pet
 from nipype_adsig.imaging.pet.suvr import compute_suvr
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.pet.uptake import prepared
@@ -85,6 +87,15 @@ def test_the_own_t1_leads_to_the_same_values_and_corrects_partial_volumes(
     # Blur hides a fifth of the uptake of this thin, hot cortex.
     assert corrected["entorhinal_SUVR"] > 1.15 * made.measures["entorhinal_SUVR"]
     assert corrected["braak12_SUVR"] > corrected["braak34_SUVR"] > corrected["braak56_SUVR"]
+
+
+def test_a_scan_without_a_brain_is_not_blamed_on_its_t1(patient_scan, own_t1w):
+    files = [own_t1w[f"t1w_{name}file"] for name in ("", "mask_", "regions_")]
+    t1w = OwnT1w(*map(load_image, files), np.loadtxt(own_t1w["t1w_affine_file"]))
+    grid = Grid.of(patient_scan.image)
+    noise = grid.image(np.random.default_rng(0).random(grid.shape, np.float32))
+    with pytest.raises(UnusableScanError, match="no brain was found"):
+        register_pet(noise, "pons", t1w)
 
 
 def test_the_t1_of_another_person_is_not_used(preprocess, own_t1w):
