@@ -290,6 +290,17 @@ def test_a_run_without_b0_is_levelled_by_its_shell(scanner):
     assert len(bvals) == 7 and worst(series, bvals) < CLOSE and "flags" not in quality
 
 
+def test_other_directions_without_a_b0_are_not_taken_for_the_other_polarity(real_data):
+    stem = real_data / "diffusion/sub-toshiba/dwi/sub-toshiba_acq-axial_dwi"
+    files = {"dwi_file": f"{stem}.nii.gz", "bval_file": f"{stem}.bval", "bvec_file": f"{stem}.bvec"}
+    series, gradients = read_run(files | {"metadata": {}})[:2]
+    mask = mask_brain(series, gradients)
+    early = np.arange(series.shape[3]) < 7
+    runs = [Run(Grid.of(series).image(values(series)[..., own]), gradients.only(own), mask) for own in (early, ~early)]
+    quality = join_and_correct(runs, correct_motion=False).quality
+    assert (quality["runs"], quality["distortion_correction"]) == (2, "none")
+
+
 @pytest.mark.parametrize("change", [np.eye(3), np.diag([-1, -1, 1]), np.eye(3)[[1, 0, 2]]])
 def test_a_table_with_other_axes_is_turned_to_the_first_runs(change):
     fibres = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(*GRID.shape, 3)), 2, axes=(0, 1, 2))

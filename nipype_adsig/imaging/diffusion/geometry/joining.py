@@ -76,18 +76,18 @@ class Part:
     def volume(self, index: int | np.integer) -> nib.Nifti1Image:
         return Grid.of(self.run.series).image(values(self.run.series)[..., index])
 
-    def _mean(self, chosen: np.ndarray) -> View:
-        indices = np.flatnonzero(chosen)
+    def _mean(self, weighted: bool) -> View:
+        indices = np.flatnonzero(self.run.gradients.weighted == weighted)
         indices = indices[:: 1 + (len(indices) - 1) // _MOST_AVERAGED]
         grid = Grid.of(shrink(self.volume(0), 2.0))
         order = 1 if len(indices) > 5 else 2  # A few volumes would show the blur of linear interpolation.
         moved = (resample(shrink(self.volume(i), 2.0), grid.moved(self.motion[i]), order, "nearest") for i in indices)
-        return View(grid.image(np.maximum(sum(moved), 0) / len(indices)), self.run.encoding, self.run.name)
+        return View(grid.image(np.maximum(sum(moved), 0) / len(indices)), self.run.encoding, self.run.name, weighted)
 
     def view(self, weighted: bool) -> View:
         """The mean of its b0 or of its weighted volumes, still distorted."""
         if weighted not in self.views:
-            self.views[weighted] = self._mean(self.run.gradients.weighted == weighted)
+            self.views[weighted] = self._mean(weighted)
         return self.views[weighted]
 
     def distortion(self, field: Field | None, grid: Grid) -> Distortion | None:

@@ -32,6 +32,8 @@ _CERTAIN_MM, _CERTAIN_SHARE = 1.5, 0.6
 _EXPECTED_MM, _EXPECTED_SHARE = 0.3, 0.2
 # Slabs at an angle to each other are distorted differently even with one polarity.
 _TILT_DEGREES, _TILTED_SHARE = 5.0, 0.93
+# Means of weighted volumes differ by their directions too, which a field mimics well. Real reversals reach 0.99.
+_WEIGHTED_SHARE = 0.97
 
 
 class View(NamedTuple):
@@ -40,6 +42,7 @@ class View(NamedTuple):
     image: nib.Nifti1Image
     encoding: Encoding
     name: str
+    weighted: bool = False
 
 
 class Reversal(NamedTuple):
@@ -87,7 +90,9 @@ def find_reversal(first: View, second: View, mask: nib.Nifti1Image) -> Reversal 
     best = max(tried, key=lambda reversal: reversal.match.explained)
     expected = opposite(first.encoding, second.encoding)
     least_mm, least_share = (_EXPECTED_MM, _EXPECTED_SHARE) if expected else (_CERTAIN_MM, _CERTAIN_SHARE)
-    if not expected and _tilt(first, second, best.match.movement) > _TILT_DEGREES:
+    if not expected and second.weighted:
+        least_share = _WEIGHTED_SHARE
+    elif not expected and _tilt(first, second, best.match.movement) > _TILT_DEGREES:
         least_share = _TILTED_SHARE
     large = displacement_mm(best.match.field, best.first.reach, mask) > least_mm
     return best if large and best.match.explained > least_share else None
