@@ -51,14 +51,17 @@ def measured(series, gradients, mask, regions):
     voxel_mm = voxel_sizes(grid.affine)
     for change, (rise, loss, shape) in CHANGES.items():
         changed = planted(series, *gradients, hippocampi, voxel_mm, rise, shape(hippocampi, voxel_mm, loss))
-        md = np.zeros(mask.shape, np.float32)
-        md[mask] = fit_voxels(changed[mask], gradients, "WLS").md
-        found = measure_regions(regions, {"MD": grid.image(md)})
+        md, fa = np.zeros((2, *mask.shape), np.float32)
+        tensors = fit_voxels(changed[mask], gradients, "WLS")
+        md[mask] = tensors.md
+        fa[mask] = tensors.fa
+        found = measure_regions(regions, {"MD": grid.image(md), "FA": grid.image(fa)})
         yield {
             "change": change,
             "corrected": np.mean([found[f"hippocampus_{side}_MD"] for side in ("left", "right")]),
             "fixed limit": md[hippocampi & (md > 0) & (md < CSF_MD)].mean(),
             "CSF": np.mean([found[f"hippocampus_{side}_csf_fraction"] for side in ("left", "right")]),
+            "FA": np.mean([found[f"hippocampus_{side}_FA"] for side in ("left", "right")]),
         }
 
 
@@ -67,8 +70,9 @@ def report(rows):
     plain = table.loc["none"]
     print(plain.to_string())
     spreads = (plain.groupby("volunteer").std() / plain.groupby("volunteer").mean()).dropna()
-    for volunteer, (corrected, fixed, _) in spreads.iterrows():
+    for volunteer, (corrected, fixed, _, fa) in spreads.iterrows():
         verdict(f"{volunteer}'s MD varies by {corrected:.1%} < 2% (with a fixed limit {fixed:.1%})", corrected < 0.02)
+        print(f"         and FA by {fa:.1%}")
     for change, (rise, *_) in list(CHANGES.items())[1:]:
         moved = table.loc[change] / plain - 1
         own = moved["corrected"]
@@ -77,6 +81,7 @@ def report(rows):
             f"{moved['fixed limit'].mean():+.1%}), and CSF by {(table.loc[change] - plain)['CSF'].mean():+.3f}",
             (own - rise).abs().max() < 0.02,
         )
+        print(f"         and FA by {moved['FA'].mean():+.1%}")
 
 
 if __name__ == "__main__":

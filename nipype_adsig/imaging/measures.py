@@ -53,7 +53,7 @@ def measure_regions(
             if region.tissue != "fluid":
                 mixture = fit_mixture(own_md, own, voxel_sizes(regions.affine), csf_md)
                 tissue_md = mixture.tissue_value(own_md)
-                means = {name: _tissue_mean(name, found, mixture) for name in found}
+                means = {name: _tissue_mean(name, found, own_md, mixture) for name in found}
             means["csf_fraction"] = csf_fraction(own_md, tissue_md, csf_md)
         measures |= {f"{part}_{name}": mean for name, mean in means.items()}
     if affine is not None:
@@ -78,8 +78,13 @@ def _mean_diffusivity(maps: Mapping[str, np.ndarray]) -> np.ndarray | None:
     return next((maps[name] for name in DIFFUSIVITIES if name in maps), None)
 
 
-def _tissue_mean(name: str, found: Mapping[str, np.ndarray], mixture: Mixture) -> float:
+def _tissue_mean(name: str, found: Mapping[str, np.ndarray], md: np.ndarray, mixture: Mixture) -> float:
     """Models beyond the tensor have a compartment for fluid, so only the voxels that are mostly CSF count less."""
+    if name == "FA":
+        # FA at the edge follows the white matter there, so a line through it would be mostly noise. Fluid lowers it
+        # about as it raises MD.
+        undiluted = found["FA"] * md / mixture.tissue_value(md)
+        return min(float(np.average(undiluted, weights=mixture.purity + 1e-12)), float(found["FA"].max()))
     if name in DIFFUSION_MAPS:
         return mixture.tissue_value(found[name])
     weights = mixture.purity

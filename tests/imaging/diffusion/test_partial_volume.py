@@ -44,6 +44,16 @@ def test_the_width_of_the_fluid_rim_does_not_show_in_md(width_mm):
     assert np.mean([each["hippocampus_left_MD"] for each in found]) == pytest.approx(0.8e-3, rel=0.02)
 
 
+def test_fa_keeps_the_white_matter_at_the_edge_and_loses_the_fluid():
+    region = in_voxels(np.linalg.norm(FINE, axis=-1) < 8) > 0.5
+    rim = 1 - ndimage.gaussian_filter(1.0 * region, 1)
+    md = np.where(in_voxels(FINE[..., 0] > 24), 3e-3, 0.8e-3 + 0.3e-3 * rim)
+    tissue_fa = 0.1 + 0.3 * rim
+    maps = {"MD": GRID.image(md), "FA": GRID.image(tissue_fa * 0.8e-3 / md)}
+    found = measure_regions(GRID.image(np.uint8(17) * region), maps)
+    assert found["hippocampus_left_FA"] == pytest.approx(tissue_fa[region].mean(), rel=0.02)
+
+
 def test_diseased_tissue_is_not_taken_for_csf():
     corrected, fraction, *_ = measured(1000, 8, tissue_md=1.2e-3)
     assert corrected == pytest.approx(1.2e-3, rel=0.001) and fraction < 0.001
