@@ -78,12 +78,14 @@ def _halved(voxels: np.ndarray) -> np.ndarray:
 
 def _vote(image: np.ndarray, atlases: list[Atlas], near: np.ndarray) -> np.ndarray:
     """Each region's probability by the likest atlases, each weighted by how well it matches nearby."""
-    coarse = Grid.of(shrink(BOX.image(image), 2.0))
+    coarse = shrink(BOX.image(image), 2.0)
+    compared = _halved(near) > 0.5
+    points = BOX.points()
     likest = sorted(atlases, key=lambda atlas: -np.corrcoef(image[near], atlas.image[near])[0, 1])
     votes = np.zeros((len(classes.CLASSES), *SHAPE), np.float32)
     for atlas in likest[:ATLASES_PER_HEAD]:
-        warp = deform(coarse, _halved(image), _halved(atlas.image), "20x20", (1.5, 0.4), _halved(near) > 0.5)
-        source = warp(BOX.points()).T.reshape(3, *SHAPE)
+        warp = deform(Grid.of(coarse), values(coarse), _halved(atlas.image), "20x20", (1.5, 0.4), compared)
+        source = warp(points).T.reshape(3, *SHAPE)
         warped = ndimage.map_coordinates(atlas.image, source, order=1, mode="nearest")
         # Outside this range lie air and fat, which the stripped atlases lack.
         difference = ndimage.gaussian_filter(warped.clip(0.2, 1.1), 0.7) - image.clip(0.2, 1.1)
@@ -93,7 +95,7 @@ def _vote(image: np.ndarray, atlases: list[Atlas], near: np.ndarray) -> np.ndarr
     return votes[1:] / votes.sum(axis=0)
 
 
-def likeliest_voxels(chances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _likeliest_voxels(chances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Labels with so many voxels for each region. A threshold of a half would shrink the thin ones."""
     labels = np.zeros(chances[0].size, np.uint8)
     for label, (chance, size) in enumerate(zip(chances, sizes, strict=True), 1):
@@ -107,6 +109,6 @@ def _crop(opinions: Opinions, sizes: np.ndarray) -> TracedCrop:
     grid = Grid.box(corners.min(axis=0) - MARGIN_VOXELS, corners.max(axis=0) + MARGIN_VOXELS, 1.0)
     levels = grey_and_white(resample(opinions.head, opinions.box))
     image = (normalise(resample(opinions.head, grid), levels) - DARKEST) / (1 - DARKEST)
-    labels = resample(opinions.box.image(likeliest_voxels(opinions.chances, sizes)), grid, order=0)
+    labels = resample(opinions.box.image(_likeliest_voxels(opinions.chances, sizes)), grid, order=0)
     box_to_voxels = np.linalg.solve(grid.affine, opinions.box.affine)
     return labelled_crop(Crop(image, labels, box_to_voxels), opinions.side, older=False)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from nipype_adsig.files import atomic
 from training.crops import cut_crops
 from training.export import export
 from training.labelling import label_heads
@@ -28,9 +29,8 @@ Made = TypeVar("Made")
 
 def made_once(path: Path, make: Callable[[], Made]) -> Made:
     if not path.exists():
-        unfinished = path.with_suffix(".partial")
-        unfinished.write_bytes(pickle.dumps(make()))
-        unfinished.replace(path)
+        with atomic(path) as unfinished:
+            unfinished.write_bytes(pickle.dumps(make()))
     return pickle.loads(path.read_bytes())
 
 
@@ -64,9 +64,8 @@ def train(network: UNet, stage: FirstStage | SecondStage, checkpoint: Path, seed
             optimiser.step()
         scores.append(dice[0, 1:].cpu().numpy())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == stage.steps:
-            unfinished = checkpoint.with_suffix(".partial")
-            torch.save([step + 1, *(part.state_dict() for part in [network, *optimisers])], unfinished)
-            unfinished.replace(checkpoint)
+            with atomic(checkpoint) as unfinished:
+                torch.save([step + 1, *(part.state_dict() for part in [network, *optimisers])], unfinished)
             mean = np.mean(scores, axis=0).round(3)
             print(f"step {step + 1}, {time.process_time():.0f} CPU s: training soft Dice {mean}", flush=True)
             scores.clear()

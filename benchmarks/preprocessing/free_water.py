@@ -28,6 +28,15 @@ rng = np.random.default_rng(0)
 scan = prepare_series([diffusion_files(DATA / "diffusion/sub-tractor/dwi/sub-tractor_dwi.nii.gz")], Steps())
 real = fit_voxels(values(scan.series)[scan.mask], scan.gradients, "WLS")
 chosen = rng.choice(np.flatnonzero((real.md > 0.5e-3) & (real.md < 1.1e-3)), VOXELS, replace=False)
+
+
+def judge(title, found):
+    md_error = found.mdt.mean() / real.md[chosen].mean() - 1
+    print(title)
+    verdict(f"  free water {found.fw.mean():.3f}, within 0.05 of {PLANTED}", abs(found.fw.mean() - PLANTED) < 0.05)
+    verdict(f"  tissue MD off by {md_error:+.1%}, within 8%", abs(md_error) < 0.08)
+
+
 for protocol in PROTOCOLS:
     bvals = np.repeat(list(protocol), list(protocol.values())).astype(float)
     bvecs = np.vstack([fibonacci_sphere(count + 4, hemisphere=True)[:count] for count in protocol.values()])
@@ -37,10 +46,7 @@ for protocol in PROTOCOLS:
     signal = np.hypot(clean + rng.normal(0, 1 / SNR, clean.shape), rng.normal(0, 1 / SNR, clean.shape))
     ours, seconds = timed(fit_free_water, signal, Gradients(bvals, bvecs))
     theirs, their_seconds = timed(FreeWaterTensorModel(gradient_table(bvals, bvecs=bvecs)).fit, signal)
-    md_error = ours.mdt.mean() / real.md[chosen].mean() - 1
-    print(protocol)
-    verdict(f"  free water {ours.fw.mean():.3f}, within 0.05 of {PLANTED}", abs(ours.fw.mean() - PLANTED) < 0.05)
-    verdict(f"  tissue MD off by {md_error:+.1%}, within 8%", abs(md_error) < 0.08)
+    judge(protocol, ours)
     fw, md, fa = np.percentile(np.abs([ours.fw - theirs.f, ours.mdt / theirs.md - 1, ours.fat - theirs.fa]), 95, axis=1)
     agreement = f"{fw:.4f} in FW, {md:.2%} in MDt and {fa:.4f} in FAt"
     verdict(f"  95% of voxels agree with DIPY within {agreement}", max(fw, md, fa) < 0.01)
@@ -61,9 +67,5 @@ with TemporaryDirectory() as folder:
     # FSL's first axis runs to the left.
     np.savetxt(Path(folder, "dwi.bvec"), (bvecs * [-1, 1, 1]).T)
     planted = prepare_series([diffusion_files(Path(file))], Steps())
-ours = fit_free_water(values(planted.series)[scan.mask][chosen], planted.gradients)
-md_error = ours.mdt.mean() / real.md[chosen].mean() - 1
-print("a whole scan, cleaned")
-verdict(f"  free water {ours.fw.mean():.3f}, within 0.05 of {PLANTED}", abs(ours.fw.mean() - PLANTED) < 0.05)
-verdict(f"  tissue MD off by {md_error:+.1%}, within 8%", abs(md_error) < 0.08)
+judge("a whole scan, cleaned", fit_free_water(values(planted.series)[scan.mask][chosen], planted.gradients))
 finish()

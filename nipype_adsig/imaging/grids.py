@@ -125,6 +125,11 @@ def within(mask: np.ndarray, reach: float, spacing: np.ndarray | None = None) ->
     return squared <= reach**2
 
 
+def nearest_known(data: np.ndarray, known: np.ndarray, spacing: np.ndarray | None = None) -> np.ndarray:
+    """At each voxel, the value of the nearest one in the mask ``known``."""
+    return data[tuple(ndimage.distance_transform_edt(~known, spacing, return_distances=False, return_indices=True))]
+
+
 def voxel_mm3(image: nib.Nifti1Image) -> float:
     return float(abs(np.linalg.det(image.affine)))
 

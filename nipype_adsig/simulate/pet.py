@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from nipype_adsig.core.regions import BASAL_GANGLIA, CORTEX, MEDIAL, labels_of
-from nipype_adsig.imaging.grids import resample, shrink
+from nipype_adsig.imaging.grids import nearest_known, resample, shrink
 from nipype_adsig.imaging.pet.regions import STANDARD_GRID, parcels, region_mask
 from nipype_adsig.simulate.acquisition import Acquisition, Scan
 from nipype_adsig.simulate.fields import RandomField, sample
@@ -61,8 +61,7 @@ def _grey_matter() -> tuple[np.ndarray, np.ndarray]:
     known = region_mask(
         CORTEX.labels + MEDIAL.labels + BASAL_GANGLIA + labels_of("cerebellar-cortex thalamus brainstem")
     )
-    nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
-    return resample(shrink(head_tissues()["grey"], 2.0), STANDARD_GRID), parcels()[tuple(nearest)]
+    return resample(shrink(head_tissues()["grey"], 2.0), STANDARD_GRID), nearest_known(parcels(), known)
 
 
 def _blurred(uptake: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -5,11 +5,10 @@ from functools import cache
 
 import nibabel as nib
 import numpy as np
-from scipy import ndimage
 
 from nipype_adsig.core.asymmetry import with_asymmetry
 from nipype_adsig.core.regions import CORTEX, FREESURFER, LABEL_TYPE, MEDIAL, PET_REGIONS, labels_of
-from nipype_adsig.imaging.grids import Grid, grown, resample, sample, values
+from nipype_adsig.imaging.grids import Grid, grown, nearest_known, resample, sample, values
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pet.transform import Transform
 from nipype_adsig.imaging.templates import packaged_file
@@ -39,8 +38,7 @@ def region_mask(labels: Iterable[int]) -> np.ndarray:
 
 @cache
 def _nearest_cortex() -> np.ndarray:
-    nearest = ndimage.distance_transform_edt(~region_mask(CORTEX.labels), return_distances=False, return_indices=True)
-    return parcels()[tuple(nearest)]
+    return nearest_known(parcels(), region_mask(CORTEX.labels))
 
 
 def own_parcels(t1w_regions: nib.Nifti1Image, to_t1w: Transform) -> np.ndarray:

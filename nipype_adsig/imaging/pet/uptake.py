@@ -11,7 +11,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from nipype_adsig.core.regions import BASAL_GANGLIA, labels_of
-from nipype_adsig.imaging.grids import Grid, resample, sample, shrink, smooth, to_ras, values
+from nipype_adsig.imaging.grids import Grid, nearest_known, resample, sample, shrink, smooth, to_ras, values
 from nipype_adsig.imaging.pet.regions import fine_parcels
 from nipype_adsig.imaging.templates import load_brain_mask, load_template
 
@@ -65,8 +65,7 @@ def compartments() -> np.ndarray:
     labels = resample(fine_parcels(), GRID, order=0)
     # The deep nuclei are nearly as bright as white matter in T1.
     white[np.isin(labels, BASAL_GANGLIA + labels_of("thalamus"))] = 0
-    unknown = ~np.isin(labels, np.concatenate(GREY_GROUPS))
-    nearest = labels[tuple(ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True))]
+    nearest = nearest_known(labels, np.isin(labels, np.concatenate(GREY_GROUPS)))
     distance = distance_from_brain()
     below = (GRID.points() @ [0, -0.2, 1] < -28).reshape(GRID.shape)
     shares = [(tissue - white) * np.isin(nearest, group) for group in GREY_GROUPS]

@@ -23,7 +23,7 @@ def measure_noise(image: nib.Nifti1Image, affine: np.ndarray, levels: Levels) ->
     if noise < 1e-3 * levels.white:
         return {}
     grey, white = (
-        _spread(without_csf(intensities(image, affine, at), min(levels.white, 1.5 * levels.grey)))
+        robust_sd(without_csf(intensities(image, affine, at), min(levels.white, 1.5 * levels.grey)))
         for at in (grey_points(), white_points(True))
     )
     contrast = max(abs(levels.white - levels.grey), 1e-3 * levels.white)
@@ -36,7 +36,7 @@ def clipped_share(raw: nib.Nifti1Image, affine: np.ndarray) -> float:
     return float(np.mean(white >= 0.999 * values(raw).max())) if len(white) else 0.0
 
 
-def _spread(found: np.ndarray) -> float:
+def robust_sd(found: np.ndarray) -> float:
     """The standard deviation, by the median absolute deviation."""
     return float(1.4826 * np.median(abs(found - np.median(found))))
 
@@ -53,7 +53,7 @@ def _noise_sd(image: nib.Nifti1Image, affine: np.ndarray) -> float:
     first = first[np.all((first >= 0) & (first + steps < image.shape), axis=1)]
     cubes = values(image)[*(first[:, None] + corners * steps).T].T
     cubes = cubes[(cubes > 0).all(axis=1)]
-    return _spread(cubes @ (-1.0) ** corners.sum(axis=1)) / 8**0.5 if len(cubes) else 0.0
+    return robust_sd(cubes @ (-1.0) ** corners.sum(axis=1)) / 8**0.5 if len(cubes) else 0.0
 
 
 def measure_motion(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> dict[str, float]:

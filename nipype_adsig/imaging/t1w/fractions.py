@@ -3,10 +3,11 @@
 import nibabel as nib
 import numpy as np
 from nibabel.affines import voxel_sizes
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, resample, shrink, smooth, values
+from nipype_adsig.imaging.t1w.artefacts import robust_sd
 from nipype_adsig.imaging.t1w.tissues import Levels, intensities, tissue_levels, ventricle_points, white_points
 
 # Grey matter's level differs by a tenth or more between lobes, so levels are taken over this distance (a sigma).
@@ -31,9 +32,7 @@ def tissue_fractions(
     slope = ndimage.gaussian_gradient_magnitude(values(image), 0.6) / voxel_sizes(grid.affine).mean()
     flat = brain * np.exp(-((slope / (FLAT * gap)) ** 2))
     grey, white = (_local_level(image, flat, level, gap) for level in (levels.grey, levels.white))
-    noise = stats.median_abs_deviation(
-        intensities(grid.image(values(image) / white), affine, white_points(True)), scale="normal"
-    )
+    noise = robust_sd(intensities(grid.image(values(image) / white), affine, white_points(True)))
     spread = noise * levels.white
     return mixture(values(image), levels.csf, grey, spread), mixture(values(image), grey, white, spread)
 

@@ -15,7 +15,7 @@ from nipype_adsig.imaging.affine import register_points
 from nipype_adsig.imaging.diffusion.geometry.encoding import Fieldmap, has_scale, hz_per_unit
 from nipype_adsig.imaging.diffusion.geometry.unwarping import points_around
 from nipype_adsig.imaging.diffusion.gradients import read_gradients
-from nipype_adsig.imaging.grids import Grid, largest_component, resample, sample, smooth, values
+from nipype_adsig.imaging.grids import Grid, largest_component, nearest_known, resample, sample, smooth, values
 from nipype_adsig.imaging.images import load_image, read_header
 
 _TWELVE_BITS = 4096
@@ -98,8 +98,7 @@ def _tissue(magnitude: np.ndarray) -> np.ndarray:
 def _filled(field: nib.Nifti1Image, trusted: np.ndarray) -> nib.Nifti1Image:
     """Smoothed, and continued outwards: the edge of the brain is moved by the field just beyond it."""
     spacing = voxel_sizes(field.affine)
-    nearest = ndimage.distance_transform_edt(~trusted, spacing, return_distances=False, return_indices=True)
-    continued = Grid.of(field).image(values(field)[tuple(nearest)])
+    continued = Grid.of(field).image(nearest_known(values(field), trusted, spacing))
     joined = np.where(trusted, values(field), values(smooth(continued, 4.0)))
     return smooth(Grid.of(field).image(joined), _SMOOTHING_MM)
 
