@@ -11,10 +11,11 @@ from scipy import ndimage
 from nipype_adsig.core.regions import HIPPOCAMPUS
 from nipype_adsig.imaging import limits
 from nipype_adsig.imaging.affine import correlation, register_points, scale_range
-from nipype_adsig.imaging.atlas import atlas_points, filled_template, temporal_atlas, temporal_grid
+from nipype_adsig.imaging.atlas import atlas_points, temporal_atlas, temporal_grid
 from nipype_adsig.imaging.gate import Quality, judge, rounded
 from nipype_adsig.imaging.grids import Grid, detail, resample, sample, shrink, to_ras, values, voxel_mm3
 from nipype_adsig.imaging.pose import brain_fit
+from nipype_adsig.imaging.t1w.tissues import small_template, without_vessels
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def check_regions(
     anatomy = to_ras(anatomy)
     regions = to_ras(regions)
     pose = check_pose(anatomy, affine, overrule)
-    fine = _detail(anatomy)
+    fine = _detail(without_vessels(shrink(anatomy, 2.0), affine))
     sides = {side: _measure_side(fine, regions, affine, label) for side, label in HIPPOCAMPUS.labels.items()}
     shares = [side["volume_share"] for side in sides.values()]
     measured = {
@@ -117,8 +118,8 @@ def _surroundings(label: int) -> tuple[np.ndarray, np.ndarray]:
     grid = temporal_grid(2.0)
     distance = ndimage.distance_transform_edt(resample(temporal_atlas()[label], grid) <= 0.5, 2.0)
     points = grid.points(distance <= 14)
-    return points, sample(_detail(filled_template()), points)
+    return points, sample(_detail(small_template()), points)
 
 
-def _detail(anatomy: nib.Nifti1Image) -> nib.Nifti1Image:
-    return detail(shrink(anatomy, 2.0), 1.5, 5.0)
+def _detail(small: nib.Nifti1Image) -> nib.Nifti1Image:
+    return detail(small, 1.5, 5.0)

@@ -18,7 +18,7 @@ from nipype_adsig.imaging.quality import Anatomy
 from nipype_adsig.imaging.t1w.artefacts import clipped_share, measure_motion, measure_noise
 from nipype_adsig.imaging.t1w.head_size import fit_skull, shape_oddness
 from nipype_adsig.imaging.t1w.limits import CONTRAST, IMAGE, MOST_CLIPPED, VOXELS
-from nipype_adsig.imaging.t1w.shading import measure_shading
+from nipype_adsig.imaging.t1w.shading import measure_shading, without_shading
 from nipype_adsig.imaging.t1w.tissues import tissue_levels
 
 # Under a wrong pose all tissues look alike, so a contrast is blamed for a failure only if the brain fits this well.
@@ -42,7 +42,10 @@ def explained(t1w: nib.Nifti1Image) -> Iterator[None]:
     except UnusableScanError as error:
         image = to_ras(t1w)
         affine, fit = _pose_in_any_contrast(image)
-        quality = measure_image(image, image, affine) if fit >= LEAST_BRAIN_FIT else {}
+        quality: Quality = {}
+        if fit >= LEAST_BRAIN_FIT:
+            # A bias field can make grey matter look as bright as white.
+            quality = measure_image(image, without_shading(image, affine), affine)
         images = {"T1w": t1w} | error.images
         if fit >= SURE_BRAIN_FIT and (reason := exclusion_reason(CONTRAST, quality)):
             raise UnusableScanError("quality", reason, error.quality | quality, images, error.gate) from error

@@ -15,6 +15,8 @@ from nipype_adsig.imaging.grids import Grid, sample, shrink, values
 WHITE_ABOVE = 6800
 GREY_BETWEEN = (4600, 5800)
 CSF_BELOW = 2600
+# As a share of white matter's brightness.
+BRIGHTEST_TISSUE = 1.05
 
 
 class Levels(NamedTuple):
@@ -65,6 +67,14 @@ def intensities(image: nib.Nifti1Image, affine: np.ndarray, points: np.ndarray) 
 def without_csf(found: np.ndarray, white: float) -> np.ndarray:
     """Atrophy puts CSF where the template has tissue."""
     return found[found > 0.5 * white]
+
+
+def without_vessels(image: nib.Nifti1Image, affine: np.ndarray) -> nib.Nifti1Image:
+    """Clip what is brighter than white matter: fat, and vessels and dura after gadolinium. The template has none."""
+    white = intensities(image, affine, white_points(True))
+    if not len(white):
+        return image
+    return Grid.of(image).image(np.minimum(values(image), BRIGHTEST_TISSUE * float(np.median(white))))
 
 
 def tissue_levels(image: nib.Nifti1Image, affine: np.ndarray) -> Levels | None:

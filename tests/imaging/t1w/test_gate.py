@@ -12,6 +12,7 @@ from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.grids import Grid, resample, shrink, to_ras, values
 from nipype_adsig.imaging.measures import scaled_head_mm3
+from nipype_adsig.imaging.quality import check_regions
 from nipype_adsig.imaging.t1w.bias import correct_bias, pose_and_unbias
 from nipype_adsig.imaging.t1w.gate import first_usable, measure_image
 
@@ -90,6 +91,28 @@ def test_another_contrast_is_excluded_with_its_measures_and_images(head, shares,
     assert caught.value.quality["grey_white_ratio"] > 1
     assert {"snr", "fit", "head_size_mm3"} <= set(caught.value.quality)
     assert set(caught.value.images) == {"T1w", "regions"}
+
+
+def test_a_refusal_does_not_blame_the_contrast_for_a_bias_field(head):
+    brighter_below = np.geomspace(3, 1 / 3, head.data.shape[2], dtype=np.float32)
+    image = head.grid.image(values(head.recoloured(0.3, 0.85, 1)) * brighter_below)
+    assert measure_image(image, image, head.affine)["grey_white_ratio"] > 0.95
+
+    def failing(route, overrule):
+        raise UnusableScanError("quality", "the true reason")
+
+    with pytest.raises(UnusableScanError, match="the true reason") as caught:
+        first_usable(image, {"failing": failing})
+    assert caught.value.quality["grey_white_ratio"] < 0.92
+
+
+def test_enhancing_vessels_do_not_fail_the_placement(head):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(head.data.shape), 1.0)
+    vessels = head.brain & (head.data < 0.45 * head.white) & (field > np.quantile(field, 0.85))
+    enhanced = head.grid.image(np.where(vessels, 3.5 * head.white, head.data).astype(np.float32))
+    quality = check_regions(enhanced, head.anatomy.regions, head.affine, "known")
+    assert quality["fit"] > 0.45
+    assert quality["offset_mm"] < 5
 
 
 def test_a_strong_bias_field_is_removed_where_n4_would_leave_it(head):
