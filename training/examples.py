@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from nipype_adsig.imaging.segmenter.box import SHAPE, normalise
 from training import labels as classes
+from training.clinic import clinical_scan
 from training.crops import Crop, Crops, TracedCrop
 from training.drawing import FIRST_OUTSIDE_BRAIN, random_contrast, random_intensities
-from training.scanner import blur, scan, smooth_noise
+from training.scanner import blur, scan, smooth_noise, with_bias_and_noise
 
 # Positions are computed on a grid of half the size, since they vary slowly.
 COARSE = tuple(size // 2 for size in SHAPE)
@@ -23,22 +24,25 @@ EROSION_CHANCE = 0.28
 OLDER_WEIGHT = 2.5
 # How deep erosion goes, in mm: as in disease, and up to the loss of the whole hippocampus.
 USUAL_EROSION, TOTAL_EROSION = 1.3, 7.0
+PLAIN_NOISE = 0.065
+# An image and its labels.
+Example = tuple[Tensor, Tensor]
 
 
-def traced_example(crops: Crops, rng: np.random.Generator, deepest: float = USUAL_EROSION) -> tuple[Tensor, Tensor]:
+def traced_anatomy(crops: Crops, rng: np.random.Generator, deepest: float = USUAL_EROSION) -> Example:
     """A real scan and its tracing, often with planted atrophy, and mostly inside a head."""
     weights = np.array([OLDER_WEIGHT if crop.older else 1.0 for crop in crops.traced])
     crop = crops.traced[rng.choice(len(weights), p=weights / weights.sum())]
     image, labels, outside = _real_anatomy(crop, rng, deepest)
     if rng.random() < 0.7:
         image = image + outside * _surroundings(crops, rng)
-    return _finish(image, labels, rng)
+    return image, labels
 
 
-def head_example(heads: list[TracedCrop], rng: np.random.Generator, deepest: float) -> tuple[Tensor, Tensor]:
+def head_anatomy(heads: list[TracedCrop], rng: np.random.Generator, deepest: float) -> Example:
     """A real whole head with a model's labels, often with planted atrophy."""
     image, labels, _ = _real_anatomy(heads[rng.integers(len(heads))], rng, deepest)
-    return _finish(image, labels, rng)
+    return image, labels
 
 
 def _real_anatomy(crop: TracedCrop, rng: np.random.Generator, deepest: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,19 +63,28 @@ def _real_anatomy(crop: TracedCrop, rng: np.random.Generator, deepest: float) ->
     return _vary_contrast(image, rng), labels, outside
 
 
-def drawn_example(crops: Crops, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+def drawn_anatomy(crops: Crops, rng: np.random.Generator) -> Example:
     """An image drawn from a label map. The maps bring the shapes of real atrophy."""
     crop = crops.maps[rng.integers(len(crops.maps))]
     grid = _sampling_grid(crop, _random_positions(crop, rng))
     image = blur(_draw(crop, grid, rng, stripped=rng.random() < 0.25), rng.uniform(0.5, 0.9))
-    return _finish(image, _sample(crop.labels, grid, "nearest").long(), rng)
+    return image, _sample(crop.labels, grid, "nearest").long()
 
 
-def _finish(image: Tensor, labels: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    grey = torch.from_numpy(classes.ALLOWED[:, classes.HIPPOCAMPUS : classes.HORN].any(axis=1))[labels]
-    scanned = normalise(scan(image, grey, rng).numpy())
+def scanned_once(image: Tensor, labels: Tensor, rng: np.random.Generator) -> Example:
+    return _as_input(scan(image, classes.may_be_grey(labels), rng), rng), labels
+
+
+def scanned_twice(image: Tensor, labels: Tensor, rng: np.random.Generator) -> list[Example]:
+    """A plain scan at 1 mm, and then a clinical one."""
+    scans = with_bias_and_noise(image, PLAIN_NOISE, rng), clinical_scan(image, labels, rng)
+    return [(_as_input(each, rng), labels) for each in scans]
+
+
+def _as_input(scanned: Tensor, rng: np.random.Generator) -> Tensor:
+    normalised = torch.from_numpy(normalise(scanned.numpy()))
     # Atrophy moves the tissue levels, so the network must not rely on them.
-    return 1 + rng.normal(0, 0.03) + (torch.from_numpy(scanned) - 1) * np.exp(rng.normal(0, 0.12)), labels
+    return 1 + rng.normal(0, 0.03) + (normalised - 1) * np.exp(rng.normal(0, 0.12))
 
 
 def _random_positions(crop: Crop, rng: np.random.Generator, lowered: float = 0.0) -> Tensor:
@@ -110,7 +123,7 @@ def _shrink(crop: TracedCrop, positions: Tensor, hippocampus: float, rng: np.ran
 
 def _erode(
     crop: TracedCrop, grid: Tensor, image: Tensor, labels: Tensor, deepest: float, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+) -> Example:
     """Turn the outside of the hippocampus to fluid: evenly, or mostly under the temporal horn."""
     to_roof, to_surface = _sample(crop.distances[:2], grid)
     evenness = rng.random()
@@ -121,9 +134,7 @@ def _erode(
     return image, labels.masked_fill((to_surface + depth > 0.05) & (labels == classes.HIPPOCAMPUS), classes.ANY_FLUID)
 
 
-def _widen_fluid(
-    crop: TracedCrop, grid: Tensor, image: Tensor, labels: Tensor, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+def _widen_fluid(crop: TracedCrop, grid: Tensor, image: Tensor, labels: Tensor, rng: np.random.Generator) -> Example:
     """Paint fluid over the hippocampus, as a swollen temporal horn, or now and then all around it."""
     all_around = rng.random() < 0.2
     distance, to_grey = _sample(crop.distances[[int(all_around), 2]], grid)

@@ -5,12 +5,14 @@ gets a label that allows several classes.
 """
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from nipype_adsig.core.regions import LEFT, RIGHT
 from nipype_adsig.imaging.grids import within
 
 BACKGROUND, HIPPOCAMPUS, AMYGDALA, ENTORHINAL, PARAHIPPOCAMPAL, HORN = CLASSES = range(6)
+GREY = CLASSES[HIPPOCAMPUS:HORN]
 ANY_FLUID, ANY_CORTEX, CORTEX_OR_AMYGDALA, ANY_GREY = range(6, 10)
 _CHOICES = [
     *([each] for each in CLASSES),
@@ -25,6 +27,10 @@ ALLOWED = np.array([np.isin(CLASSES, choice) for choice in _CHOICES])
 TRACED_NUMBERS = {LEFT: (48, 32, 117, 171, 50), RIGHT: (47, 31, 116, 170, 49)}
 FIRST_TRACED_CORTEX = 100
 MAP_NUMBERS = {LEFT: (17, 18, 3, 5, 4), RIGHT: (53, 54, 42, 44, 43)}
+
+
+def may_be_grey(labels: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(ALLOWED[:, GREY].any(axis=1))[labels]
 
 
 def from_tracing(tracing: np.ndarray, side: str) -> np.ndarray:

@@ -9,25 +9,36 @@ from nipype_adsig.imaging.segmenter.box import PITCH_DEGREES, SHAPE
 
 # The side of a square that holds the box's sagittal section at any pitch.
 _TURNED_SIZE = 94
+ENHANCED_CHANCE = 0.25
+THICK_CHANCE, COARSE_CHANCE = 0.32, 0.16
+MOST_NOISE = 0.085
 
 
 def scan(image: Tensor, grey: Tensor, rng: np.random.Generator) -> Tensor:
     """``grey`` marks the outlined grey matter, which no vessel may cover."""
-    if rng.random() < 0.25:
-        image = _enhance(image, grey, rng)
+    if rng.random() < ENHANCED_CHANCE:
+        image = enhance(image, grey, rng)
+    image = with_bias_and_noise(image, MOST_NOISE, rng)
+    return acquire(image, random_voxel(rng, THICK_CHANCE, COARSE_CHANCE), rng)
+
+
+def with_bias_and_noise(image: Tensor, most_noise: float, rng: np.random.Generator) -> Tensor:
     image = image * torch.exp(rng.uniform(0, 0.12) * smooth_noise(rng, 30))
     noise = torch.from_numpy(rng.standard_normal(SHAPE, np.float32))
     if rng.random() < 0.5:
         noise = 1.7 * blur(noise, 0.55)
-    image = (image + 0.085 * rng.random() ** 1.5 * noise * (image > 0)).abs()
+    return (image + most_noise * rng.random() ** 1.5 * noise * (image > 0)).abs()
+
+
+def random_voxel(rng: np.random.Generator, thick_chance: float, coarse_chance: float) -> np.ndarray:
+    """Its sides in mm: a thick slice, most often axial, or a coarse cube, or 1 mm."""
+    voxel = np.ones(3)
     kind = rng.random()
-    if kind < 0.32:
-        voxel = np.ones(3)
+    if kind < thick_chance:
         voxel[rng.choice(3, p=[0.27, 0.27, 0.46])] = rng.uniform(2.5, 6)
-        return _acquire(image, voxel, rng)
-    if kind < 0.48:
-        return _acquire(image, np.full(3, rng.uniform(1.3, 2.4)), rng)
-    return image
+    elif kind < thick_chance + coarse_chance:
+        voxel *= rng.uniform(1.3, 2.4)
+    return voxel
 
 
 def _along_axes(image: Tensor, matrices: list[np.ndarray]) -> Tensor:
@@ -58,7 +69,7 @@ def smooth_noise(rng: np.random.Generator, spacing: float, shape: tuple[int, ...
     return _along_axes(knots, [each / np.linalg.norm(each, axis=1, keepdims=True) for each in weights])
 
 
-def _enhance(image: Tensor, grey: Tensor, rng: np.random.Generator) -> Tensor:
+def enhance(image: Tensor, grey: Tensor, rng: np.random.Generator) -> Tensor:
     """Bright patches in fluid for choroid plexus and dura, and bright tubes for vessels."""
     dark = ((0.65 - image) / 0.2).clamp(0, 1) * (image > 0)
     patches = (2 * (smooth_noise(rng, rng.uniform(2.5, 7)) - rng.uniform(0, 1.3))).clamp(0, 1)
@@ -68,8 +79,10 @@ def _enhance(image: Tensor, grey: Tensor, rng: np.random.Generator) -> Tensor:
     return image + rng.uniform(0.4, 1.8) * enhancing
 
 
-def _acquire(image: Tensor, voxel: np.ndarray, rng: np.random.Generator) -> Tensor:
+def acquire(image: Tensor, voxel: np.ndarray, rng: np.random.Generator) -> Tensor:
     """Average into voxels of that size and interpolate back, at any pitch from upright to along the hippocampus."""
+    if (voxel == 1).all():
+        return image
     pitch = np.radians(-PITCH_DEGREES + rng.uniform(-45, 25))
     turned = _pitched(image, pitch, (_TURNED_SIZE, _TURNED_SIZE))
     matrices = [_slicing(size, spacing, rng) for size, spacing in zip(turned.shape, voxel, strict=True)]

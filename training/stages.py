@@ -1,4 +1,7 @@
-"""The two stages of training: what each step sees, and how fast it learns."""
+"""The two stages of training: what each step sees, what it minimises, and how fast it learns.
+
+A step's examples depend on the seed and step alone, so a resumed run sees the same.
+"""
 
 from dataclasses import dataclass
 
@@ -6,10 +9,19 @@ import numpy as np
 from torch import Tensor
 
 from training.crops import Crops, TracedCrop
-from training.examples import TOTAL_EROSION, USUAL_EROSION, drawn_example, head_example, traced_example
+from training.examples import (
+    TOTAL_EROSION,
+    USUAL_EROSION,
+    Example,
+    drawn_anatomy,
+    head_anatomy,
+    scanned_once,
+    scanned_twice,
+    traced_anatomy,
+)
+from training.loss import Fit, pair_loss, segmentation_loss
 
 FIRST_STEPS, SECOND_STEPS = 10_000, 9_000
-Example = tuple[Tensor, Tensor]
 
 
 @dataclass
@@ -19,36 +31,55 @@ class FirstStage:
     crops: Crops
     steps: int
 
+    DRAWN_CHANCE = 0.6
+    WARM_UP_STEPS = 20
+    DECAY_SHARE = 0.6
+    # Batches of two give noisy statistics, so the end is trained with those that inference uses.
+    STATISTICS_SHARE = 0.7
+
     def examples(self, seed: int, step: int) -> list[Example]:
-        """They depend on the seed and step alone, so a resumed run sees the same."""
         rng = np.random.default_rng([seed, step])
-        second = drawn_example if rng.random() < 0.6 else traced_example
-        return [traced_example(self.crops, rng), second(self.crops, rng)]
+        second = drawn_anatomy if rng.random() < self.DRAWN_CHANCE else traced_anatomy
+        return [scanned_once(*anatomy(self.crops, rng), rng) for anatomy in (traced_anatomy, second)]
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Fit:
+        return segmentation_loss(logits, labels)
 
     def rate_factor(self, step: int) -> float:
-        return min((step + 1) / 20, 1.0, (1 - step / self.steps) / 0.6)
+        return min((step + 1) / self.WARM_UP_STEPS, 1.0, (1 - step / self.steps) / self.DECAY_SHARE)
 
     def gathers_statistics(self, step: int) -> bool:
-        """Batches of two give noisy statistics, so the end is trained with those that inference uses."""
-        return step < 0.7 * self.steps
+        return step < self.STATISTICS_SHARE * self.steps
 
 
 @dataclass
 class SecondStage:
-    """Onward, with the model-labelled heads too, and now and then a hippocampus that is gone."""
+    """Onward, with whole heads too. Each anatomy is scanned plainly and as in a clinic, and must measure the same."""
 
     crops: Crops
     heads: list[TracedCrop]
     steps: int
 
+    DRAWN_CHANCE = 0.28
+    TOTAL_EROSION_CHANCE = 0.1
+    WARM_UP_STEPS = 100
+    PEAK_RATE = 0.7
+
     def examples(self, seed: int, step: int) -> list[Example]:
         rng = np.random.default_rng([seed, step, 2])
-        deepest = TOTAL_EROSION if rng.random() < 0.1 else USUAL_EROSION
-        second = drawn_example(self.crops, rng) if rng.random() < 0.35 else head_example(self.heads, rng, deepest)
-        return [traced_example(self.crops, rng, deepest), second]
+        deepest = TOTAL_EROSION if rng.random() < self.TOTAL_EROSION_CHANCE else USUAL_EROSION
+        first = traced_anatomy(self.crops, rng, deepest)
+        if rng.random() < self.DRAWN_CHANCE:
+            second = drawn_anatomy(self.crops, rng)
+        else:
+            second = head_anatomy(self.heads, rng, deepest)
+        return [*scanned_twice(*first, rng), *scanned_twice(*second, rng)]
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Fit:
+        return pair_loss(logits, labels)
 
     def rate_factor(self, step: int) -> float:
-        return 0.5 * min((step + 1) / 100, 1 - step / self.steps)
+        return self.PEAK_RATE * min((step + 1) / self.WARM_UP_STEPS, 1 - step / self.steps)
 
     def gathers_statistics(self, step: int) -> bool:
         return False

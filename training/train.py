@@ -4,6 +4,7 @@ import argparse
 import pickle
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,12 +12,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 
 from nipype_adsig.files import atomic
 from training.crops import cut_crops
 from training.export import export
-from training.labelling import label_heads
-from training.loss import segmentation_loss
+from training.labelling import label_scans
 from training.network import UNet
 from training.optimiser import Muon
 from training.split import add_data_option, ixi_heads
@@ -51,12 +52,16 @@ def train(network: UNet, stage: FirstStage | SecondStage, checkpoint: Path, seed
         for part, state in zip([network, *optimisers], states, strict=True):
             part.load_state_dict(state)
     scores = []
-    for step in range(done, stage.steps):
+    steps = range(done, stage.steps)
+    # Another process draws the examples meanwhile.
+    draw = partial(stage.examples, seed)
+    batches: DataLoader = DataLoader(steps, batch_size=None, collate_fn=draw, num_workers=1)  # type: ignore[arg-type]
+    for step, examples in zip(steps, batches, strict=True):
         network.train(stage.gathers_statistics(step))
         for optimiser, rate in zip(optimisers, (MUON_RATE, ADAM_RATE), strict=True):
             optimiser.param_groups[0]["lr"] = rate * stage.rate_factor(step)
-        images, labels = (torch.stack(each).to(device) for each in zip(*stage.examples(seed, step), strict=True))
-        loss, dice = segmentation_loss(network(images[:, None]), labels)
+        images, labels = (torch.stack(each).to(device) for each in zip(*examples, strict=True))
+        loss, dice, _ = stage.loss(network(images[:, None]), labels)
         network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -87,9 +92,10 @@ def main() -> None:
     torch.manual_seed(seed)
     network = train(UNet(), FirstStage(crops, first_steps), work / f"seed-{seed}.pt", seed)
     export(network, work / "first.onnx")
-    labelling = partial(label_heads, ixi_heads(options.data, held_out=False), crops.traced, work / "first.onnx")
-    heads = made_once(work / f"seed-{seed}-heads.pickle", labelling)
-    network = train(network, SecondStage(crops, heads, second_steps), work / f"seed-{seed}-second.pt", seed)
+    labelling = partial(label_scans, crops.traced, ixi_heads(options.data, held_out=False), work / "first.onnx")
+    traced, heads = made_once(work / f"seed-{seed}-labels.pickle", labelling)
+    second = SecondStage(replace(crops, traced=traced), heads, second_steps)
+    network = train(network, second, work / f"seed-{seed}-second.pt", seed)
     export(network, work / "weights.onnx")
 
 

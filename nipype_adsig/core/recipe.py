@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 PREPROCESSING = "preprocessing"
 # Raise it whenever the network's weights, or the way in which they are used, change an outline. Every modality takes
 # regions from a T1 scan, so this is a term of each recipe's version.
-SEGMENTER_VERSION = 3
+SEGMENTER_VERSION = 4
 
 
 class Options(BaseModel):
