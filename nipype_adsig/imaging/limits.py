@@ -22,6 +22,14 @@ POSE = (
     Limit("most_scale", "above", _SCALE, exclude=MOST_SCALE),
 )
 EACH_HIPPOCAMPUS = (
+    # Where a lobe is resected, the segmenter can outline fluid with confidence. The limits below would not name that.
+    Limit(
+        "outline_brightness",
+        "below",
+        "the outline of a hippocampus holds mostly fluid (it has {:.0%} of the amygdala's brightness)",
+        flag=0.7,
+        exclude=0.55,
+    ),
     # As a share of the atlas's at this head size. Severe atrophy leaves about 0.4.
     Limit("volume_share", "below", _VOLUME, exclude=0.2),
     Limit("volume_share", "above", _VOLUME, exclude=1.8),

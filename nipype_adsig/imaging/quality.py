@@ -40,7 +40,12 @@ class Anatomy(Placement):
 
 
 def check_regions(
-    anatomy: nib.Nifti1Image, regions: nib.Nifti1Image, affine: np.ndarray, route: str, overrule: str = ""
+    anatomy: nib.Nifti1Image,
+    regions: nib.Nifti1Image,
+    affine: np.ndarray,
+    route: str,
+    overrule: str = "",
+    of_outlines: Quality | None = None,
 ) -> Quality:
     """Measure a registration, and raise :class:`UnusableScanError` if it cannot be trusted.
 
@@ -56,6 +61,8 @@ def check_regions(
         How the regions were placed; only recorded.
     overrule
         The gate that a reviewer overruled, if any.
+    of_outlines
+        The segmenter's own measures, if it drew the regions.
     """
     anatomy = to_ras(anatomy)
     regions = to_ras(regions)
@@ -71,7 +78,7 @@ def check_regions(
         "offset_mm": max(side["offset_mm"] for side in sides.values()),
         "volume_share": float(np.mean(shares)),
     }
-    quality: Quality = {"route": route, **rounded(measured)}
+    quality: Quality = {"route": route, **rounded(measured), **(of_outlines or {})}
     images = {"regions": regions}
     for side, found in sides.items():
         details = {"side": side, **found}

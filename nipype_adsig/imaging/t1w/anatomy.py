@@ -52,8 +52,8 @@ def _attempt(t1w: nib.Nifti1Image, unbias: bool, wide: bool, route: str, overrul
     affine, corrected, correction = pose_and_unbias(image, partial(find_brain, wide=wide), unbias)
     outlines = segment(image, affine)
     regions = label_image(outlines, Grid.of(image))
-    quality = check_regions(corrected, regions, affine, route, overrule)
-    quality |= _predicted_quality(outlines) | _brightness(corrected, outlines) | {"bias_correction": correction}
+    of_outlines = _predicted_quality(outlines) | _brightness(corrected, outlines)
+    quality = check_regions(corrected, regions, affine, route, overrule, of_outlines) | {"bias_correction": correction}
     quality = judge(OUTLINES, quality, overrule, images={"regions": regions})
     mask = mask_brain(corrected, affine) | (values(regions) > 0)
     return Anatomy(

@@ -1,6 +1,7 @@
 """The quality gate's limits on a T1-weighted image."""
 
 from nipype_adsig.core.protocol import THICK_MM
+from nipype_adsig.core.regions import LEFT, RIGHT
 from nipype_adsig.imaging.gate import Limit
 
 STRONG_BIAS = {"residual_bias": 1.6, "side_bias": 1.1}
@@ -17,14 +18,12 @@ OUTLINES = (
         flag=0.7,
         exclude=0.6,
     ),
-    # Where a lobe is resected, or a shrunken hippocampus is gone, the network can outline fluid with confidence.
-    Limit(
-        "outline_brightness",
-        "below",
-        "the outline of a hippocampus holds mostly fluid (it has {:.0%} of the amygdala's brightness)",
-        flag=0.7,
-        exclude=0.55,
+    *(
+        Limit(f"amygdala_{side}_quality", "below", f"the segmenter is unsure of the {side} amygdala", flag=0.6)
+        for side in (LEFT, RIGHT)
     ),
+    # Real scans measured 0.8 or more. A mass as bright as grey matter is outlined with confidence, but on one side.
+    Limit("symmetry", "below", "one hippocampus has only {:.0%} of the other's volume: check the outlines", flag=0.75),
 )
 # Shares of white matter's brightness. T1 weighting means that both tissues are darker than it.
 CONTRAST = (

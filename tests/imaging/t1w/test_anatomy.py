@@ -91,6 +91,21 @@ def test_fluid_in_the_place_of_a_hippocampus_is_not_measured(atrophied_head, gon
         preprocess_t1w(Grid.of(image).image(data), unbias=False)
 
 
+@pytest.mark.parametrize(
+    ("labels", "level", "flag"),
+    [([17], "grey", "of the other's volume"), ([18], "fluid", "unsure of the left amygdala")],
+)
+def test_a_mass_or_a_resected_amygdala_is_flagged(atrophied_head, labels, level, flag):
+    image, anatomy = atrophied_head
+    data = values(image).copy()
+    regions = values(anatomy.regions)
+    grid = Grid.of(image)
+    centre = grid.points(np.isin(regions, labels)).mean(axis=0) + np.array([0, 5, 0])
+    ball = np.linalg.norm(grid.points() - centre, axis=1).reshape(data.shape) < 11
+    data[ball] = np.median(data[np.isin(regions, [17, 53] if level == "grey" else [5, 44])])
+    assert flag in preprocess_t1w(grid.image(data), unbias=False, overrule="regions").quality["flags"]
+
+
 def test_axis_order_changes_no_bit_and_nothing_is_printed(atrophied_head, capfd):
     image, anatomy = atrophied_head
     order = np.array([[2, -1], [0, 1], [1, -1]])
