@@ -77,6 +77,11 @@ def _cut(image: nib.Nifti1Image, box: Grid) -> tuple[np.ndarray, np.ndarray]:
     return values(image)[near].copy(), np.linalg.solve(Grid.of(image).part(near).affine, box.affine)
 
 
+def in_crop(maps: np.ndarray, box_to_voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Maps over the box, one on each index of the first axis, on a crop's voxels."""
+    return np.array([resample(nib.Nifti1Image(each, box_to_voxels), Grid(shape, np.eye(4))) for each in maps])
+
+
 def _head_crops(path: Path) -> list[Crop]:
     image = to_ras(load_image(path))
     affine = find_brain(image)
@@ -95,8 +100,7 @@ def _map_crops(path: Path, cortex_shares: np.ndarray) -> list[Crop]:
     crops = []
     for side in SIDES:
         numbers, matrix = _cut(label_map, side_box(side).moved(affine))
-        grid = Grid(numbers.shape, np.eye(4))
-        shares = np.array([resample(nib.Nifti1Image(share, matrix), grid) for share in cortex_shares])
+        shares = in_crop(cortex_shares, matrix, numbers.shape)
         crops.append(Crop(numbers, classes.from_label_map(numbers, side, shares), matrix))
     return crops
 

@@ -12,6 +12,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from nipype_adsig.imaging.atlas import LEAST_CHANCE
 from nipype_adsig.imaging.grids import Grid, resample, to_ras
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.pose import find_brain
@@ -19,12 +20,10 @@ from nipype_adsig.imaging.segmenter.box import DARKEST, grey_and_white, normalis
 from nipype_adsig.imaging.segmenter.network import predict
 from training import labels as classes
 from training.atlas import BOX, Atlas, mean_atlas
-from training.crops import MARGIN_VOXELS, SIDES, Crop, TracedCrop, labelled_crop
+from training.crops import MARGIN_VOXELS, SIDES, Crop, TracedCrop, in_crop, labelled_crop
 
 # Tracers and the network find the edge of fluid better than a warp does.
 ATLAS_WEIGHT = 0.4
-# A little under a half, since a blurred probability map loses the thin parts of a region.
-LEAST_CHANCE = 0.45
 TRACING_BLUR = 0.7
 
 
@@ -59,10 +58,6 @@ def _in_box(voxels: np.ndarray, box_to_voxels: np.ndarray, order: int = 1) -> np
     return resample(nib.Nifti1Image(voxels, np.linalg.inv(box_to_voxels)), BOX, order=order)
 
 
-def _in_crop(chances: np.ndarray, box_to_voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return np.array([resample(nib.Nifti1Image(chance, box_to_voxels), Grid(shape, np.eye(4))) for chance in chances])
-
-
 def _of_tracing(crop: TracedCrop, side: str, atlas: Atlas) -> Opinions:
     masks = np.array([crop.labels == label for label in classes.CLASSES[1:]], np.float32)
     chances = ndimage.gaussian_filter(masks, TRACING_BLUR, axes=(1, 2, 3))
@@ -81,7 +76,7 @@ def _of_head(path: Path, weights: Path, atlas: Atlas) -> list[Opinions]:
         grid = Grid.box(corners.min(axis=0) - MARGIN_VOXELS, corners.max(axis=0) + MARGIN_VOXELS, 1.0)
         image = (normalise(resample(head, grid), grey_and_white(voxels)) - DARKEST) / (1 - DARKEST)
         box_to_voxels = np.linalg.solve(grid.affine, box.affine)
-        chances = _in_crop(predict(voxels, weights), box_to_voxels, grid.shape)
+        chances = in_crop(predict(voxels, weights), box_to_voxels, grid.shape)
         sides.append(_with_atlas(image, box_to_voxels, side, False, chances, atlas))
     return sides
 
@@ -89,7 +84,7 @@ def _of_head(path: Path, weights: Path, atlas: Atlas) -> list[Opinions]:
 def _with_atlas(
     image: np.ndarray, box_to_voxels: np.ndarray, side: str, older: bool, chances: np.ndarray, atlas: Atlas
 ) -> Opinions:
-    carried = _in_crop(atlas.opinion(normalise(_in_box(image, box_to_voxels))), box_to_voxels, image.shape)
+    carried = in_crop(atlas.opinion(normalise(_in_box(image, box_to_voxels))), box_to_voxels, image.shape)
     sizes = chances.sum(axis=(1, 2, 3))
     # Few of the traced people have a horn to warp, so the atlas has none.
     grey = slice(len(carried))
