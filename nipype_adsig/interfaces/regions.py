@@ -139,8 +139,8 @@ class MeasureRegionsInputSpec(RegionNamesInputSpec):
     )
     placed_atlas_file = File(exists=True, requires=["atlas_file"], desc="from AddRegions")
     roi_file = File(exists=True, desc="the shared label image that regions_file was made from, for its names")
-    affine_file = File(exists=True, desc="matrix from template to scan, for the head size by the brain")
-    quality_file = File(exists=True, desc="a T1 scan's quality measures, for the head size by the skull")
+    affine_file = File(exists=True, desc="matrix from template to scan, for the head size if there is no quality_file")
+    quality_file = File(exists=True, desc="a T1 scan's quality measures, for the head size")
     volumes_file = File(exists=True, desc="from PreprocessT1w: the soft labels' volumes, in place of counts of voxels")
 
 
@@ -204,7 +204,7 @@ class MeasureRegions(Interface):
             volumes = read_json(inputs.volumes_file)
             measures |= {name: volume for name, volume in volumes.items() if not name.startswith(theirs)}
         quality = read_json(inputs.quality_file) if isdefined(inputs.quality_file) else {}
-        if quality.get("head_size_from") == "skull":
+        if "head_size_mm3" in quality:
             measures["head_size_mm3"] = quality["head_size_mm3"]
         return {"measures_file": write_json(folder / "measures.json", with_asymmetry(measures))}
 

@@ -12,11 +12,10 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.gate import Quality, Route, exclusion_reason, first_passing, judge, merge_quality, rounded
 from nipype_adsig.imaging.grids import Grid, shrink, to_ras, values
 from nipype_adsig.imaging.limits import LEAST_BRAIN_FIT
-from nipype_adsig.imaging.measures import scaled_head_mm3
 from nipype_adsig.imaging.pose import brain_fit, find_brain
 from nipype_adsig.imaging.quality import Anatomy
 from nipype_adsig.imaging.t1w.artefacts import clipped_share, measure_motion, measure_noise
-from nipype_adsig.imaging.t1w.head_size import fit_skull, shape_oddness
+from nipype_adsig.imaging.t1w.head_size import HeadSize, measure_head, shape_oddness
 from nipype_adsig.imaging.t1w.limits import CONTRAST, IMAGE, MOST_CLIPPED, VOXELS
 from nipype_adsig.imaging.t1w.shading import measure_shading, without_shading
 from nipype_adsig.imaging.t1w.tissues import tissue_levels
@@ -57,7 +56,7 @@ def measure_image(raw: nib.Nifti1Image, image: nib.Nifti1Image, affine: np.ndarr
     image = to_ras(image)
     small = shrink(image, 2.0)
     measures = {"shape_oddness": shape_oddness(affine)}
-    skull = None
+    head = HeadSize.by_registration(affine)
     if levels := tissue_levels(small, affine):
         # Finer voxels are noisier, but the regions are found at about 1 mm.
         fine = shrink(image, 1.0)
@@ -68,11 +67,11 @@ def measure_image(raw: nib.Nifti1Image, image: nib.Nifti1Image, affine: np.ndarr
         measures |= measure_motion(small, affine, levels.white) | measure_shading(small, affine)
         if before := measure_shading(shrink(to_ras(raw), 2.0), affine):
             measures |= {"raw_bias": before["residual_bias"], "raw_side_bias": before["side_bias"]}
-        skull = fit_skull(fine, affine, levels.white)
-    measures["head_size_mm3"] = round(scaled_head_mm3(affine if skull is None else skull))
-    quality = rounded(measures) | {"head_size_from": "brain" if skull is None else "skull"}
+        head = measure_head(fine, small, affine, levels)
+    measures["head_size_mm3"] = round(head.mm3)
+    quality = rounded(measures) | {"head_size_from": head.source}
     details = measures | {
-        "head_by_brain_ml": scaled_head_mm3(affine) / 1000,
+        "head_by_brain_ml": head.by_brain_mm3 / 1000,
         "thickness_mm": nib.affines.voxel_sizes(raw.affine).max(),
     }
     if not exclusion_reason(CONTRAST, quality):

@@ -1,6 +1,7 @@
-"""Head size from the skull, which atrophy does not change; and whether a head's proportions are human."""
+"""Head size, from the skull where there is one, since atrophy does not change it; and whether a head's proportions are human."""
 
 from functools import cache
+from typing import Literal, NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -8,7 +9,10 @@ from nibabel.affines import from_matvec, voxel_sizes
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from nipype_adsig.imaging.measures import scaled_head_mm3
+from nipype_adsig.imaging.t1w.brain_surface import fit_brain_surface, is_stripped
 from nipype_adsig.imaging.t1w.rays import Rays, template_rays, through_vault
+from nipype_adsig.imaging.t1w.tissues import Levels
 
 DEPTHS_MM = np.arange(-8, 22, 0.5)
 # Shares of white matter's brightness. CSF and compact bone make a dark band, which ends where it brightens by RISE.
@@ -22,6 +26,28 @@ SKULL_SHARES = (0.85, 1.4)
 # Of adult brains, relative to the template: the logs of width over length, and of height over their geometric mean.
 USUAL_SHAPE = np.array([-0.035, -0.09])
 SHAPE_SD = np.array([0.06, 0.04])
+
+
+class HeadSize(NamedTuple):
+    """The best estimate of the intracranial volume, what it was measured on, and the estimate without the skull."""
+
+    mm3: float
+    source: Literal["skull", "brain", "registration"]
+    by_brain_mm3: float
+
+    @classmethod
+    def by_registration(cls, affine: np.ndarray) -> "HeadSize":
+        return cls(scaled_head_mm3(affine), "registration", scaled_head_mm3(affine))
+
+
+def measure_head(fine: nib.Nifti1Image, small: nib.Nifti1Image, affine: np.ndarray, levels: Levels) -> HeadSize:
+    """From a bias-corrected scan at about 1 mm and 2 mm, and its pose."""
+    if (skull := fit_skull(fine, affine, levels.white)) is not None:
+        return HeadSize(scaled_head_mm3(skull), "skull", scaled_head_mm3(affine))
+    if is_stripped(small, affine, levels.white):
+        size = scaled_head_mm3(fit_brain_surface(small, affine, levels))
+        return HeadSize(size, "brain", size)
+    return HeadSize.by_registration(affine)
 
 
 def fit_skull(image: nib.Nifti1Image, affine: np.ndarray, white: float) -> np.ndarray | None:

@@ -10,8 +10,9 @@ from scipy import ndimage
 
 from nipype_adsig.core.regions import MEDIAL
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.grids import Grid, resample, shrink, to_ras, values
+from nipype_adsig.imaging.grids import Grid, resample, shrink, to_ras, values, within
 from nipype_adsig.imaging.measures import scaled_head_mm3
+from nipype_adsig.imaging.pose import find_brain
 from nipype_adsig.imaging.quality import check_regions
 from nipype_adsig.imaging.t1w.bias import correct_bias, pose_and_unbias
 from nipype_adsig.imaging.t1w.gate import first_usable, measure_image
@@ -149,3 +150,17 @@ def test_atrophy_shrinks_the_brain_but_not_the_head(head):
 
 def test_a_stripped_scan_gets_its_head_size_from_the_brain(head):
     assert head.measured(head.data * head.brain)["head_size_from"] == "brain"
+
+
+@pytest.mark.parametrize("margin", [0, 1, 2])
+def test_head_size_is_the_whole_heads_however_loosely_it_was_stripped(head, margin):
+    image = head.grid.image(head.data * within(head.brain, margin))
+    quality = measure_image(image, image, find_brain(image))
+    assert quality["head_size_from"] == "brain"
+    assert quality["head_size_mm3"] == pytest.approx(head.anatomy.quality["head_size_mm3"], rel=0.08)
+
+
+def test_a_head_whose_skull_cannot_be_found_is_not_called_stripped(head):
+    quality = head.measured(np.where(head.brain, head.data, np.maximum(head.data, 0.8 * head.white)))
+    assert quality["head_size_from"] == "registration"
+    assert quality["head_size_mm3"] == round(scaled_head_mm3(head.affine))
