@@ -19,8 +19,9 @@ from nipype_adsig.imaging.t1w.tissues import Levels, small_template, tissue_leve
 SCALP_DEPTHS_MM = np.arange(8.0, 21.0, 2.0)
 # As a share of white matter's brightness.
 SCALP_ABOVE = 0.3
-# Around the template's brain, with room for the closing. The reaches below are in its voxels.
-_GRID = Grid.box((-96, -130, -90), (96, 96, 106), 2.0)
+VOXEL_MM = 2.5
+# Around the template's brain, with room for the closing.
+_GRID = Grid.box((-86, -122, -84), (86, 88, 96), VOXEL_MM)
 
 
 def is_stripped(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> bool:
@@ -47,9 +48,9 @@ def _envelope(small: nib.Nifti1Image, affine: np.ndarray, levels: Levels) -> nib
     # In a weak contrast, the thin gyri of a coarse scan are much darker than deep grey matter.
     darkest = min(0.7 * levels.grey, 0.5 * levels.white)
     tissue = (data > darkest) & (data < 1.3 * levels.white)
-    core = largest_component(~within(~tissue, 2))
-    brain = tissue & within(core, 3)
-    outside = largest_component(within(~within(brain, 4), 4))
+    core = largest_component(~within(~tissue, 5 / VOXEL_MM))
+    brain = tissue & within(core, 7.5 / VOXEL_MM)
+    outside = largest_component(within(~within(brain, 7.5 / VOXEL_MM), 7.5 / VOXEL_MM))
     return smooth(grid.image((~outside).astype(np.float32)), 3.0)
 
 

@@ -1,4 +1,4 @@
-"""Head size, from the skull where there is one, since atrophy does not change it; and whether a head's proportions are human."""
+"""Head size, if possible from the skull, which atrophy does not change; and whether a head's proportions are human."""
 
 from functools import cache
 from typing import Literal, NamedTuple
@@ -42,11 +42,11 @@ class HeadSize(NamedTuple):
 
 def measure_head(fine: nib.Nifti1Image, small: nib.Nifti1Image, affine: np.ndarray, levels: Levels) -> HeadSize:
     """From a bias-corrected scan at about 1 mm and 2 mm, and its pose."""
-    if (skull := fit_skull(fine, affine, levels.white)) is not None:
-        return HeadSize(scaled_head_mm3(skull), "skull", scaled_head_mm3(affine))
     if is_stripped(small, affine, levels.white):
         size = scaled_head_mm3(fit_brain_surface(small, affine, levels))
         return HeadSize(size, "brain", size)
+    if (skull := fit_skull(fine, affine, levels.white)) is not None:
+        return HeadSize(scaled_head_mm3(skull), "skull", scaled_head_mm3(affine))
     return HeadSize.by_registration(affine)
 
 
