@@ -49,8 +49,9 @@ class LabelImage(NamedTuple):
 
 
 def _boxed(image: nib.Nifti1Image) -> LabelImage:
-    boxes = ndimage.find_objects(np.maximum(values(image), 0))
-    return LabelImage(image, {label: box for label, box in enumerate(boxes, 1) if box})
+    # Transposed, since scipy walks in C order and a NIfTI file is stored in Fortran's.
+    boxes = ndimage.find_objects(np.maximum(values(image), 0).T)
+    return LabelImage(image, {label: box[::-1] for label, box in enumerate(boxes, 1) if box})
 
 
 @lru_cache(maxsize=2)

@@ -70,10 +70,10 @@ def _ghosting(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> float
     rays = template_rays().moved(affine)
     vault = Rays(rays.origins[through_vault()], rays.normals[through_vault()])
     grid = Grid.of(small)
-    profiles = vault.profiles(smooth(small, 1.0), AIR_DEPTHS_MM) / white
     recorded = vault.profiles(grid.image(~grown(values(small) <= 0)), AIR_DEPTHS_MM) > 0.5
     if recorded[:, SCALP_DEPTH_MM < AIR_DEPTHS_MM].sum() < FEWEST_AIR_SAMPLES:  # The scan is stripped.
         return None
+    profiles = vault.profiles(smooth(small, 1.0), AIR_DEPTHS_MM) / white
     floor = np.percentile(profiles[recorded], 5)
     skin = np.where((profiles > min(floor + 0.25, 0.4)) & (AIR_DEPTHS_MM < 32), AIR_DEPTHS_MM, 0).max(axis=1)
     in_view = grid.contains(vault.points(AIR_DEPTHS_MM).reshape(-1, 3)).reshape(profiles.shape)
