@@ -13,9 +13,10 @@ from harness import AMYGDALA, DATA, HIPPOCAMPUS, finish, verdict
 import numpy as np
 import pandas as pd
 import t1_faults as plant
+from nibabel.affines import voxel_sizes
 
 from nipype_adsig.errors import UnusableScanError
-from nipype_adsig.imaging.grids import Grid, to_ras, values
+from nipype_adsig.imaging.grids import Grid, to_ras, values, within
 from nipype_adsig.imaging.images import load_image
 from nipype_adsig.imaging.measures import scaled_head_mm3
 from nipype_adsig.imaging.t1w.anatomy import preprocess_t1w
@@ -54,9 +55,15 @@ def stripped(image, brain):
 
 
 def sizes(anatomy):
-    """The volume of each hippocampus, and head size as reported and by the brain."""
+    """The volume of each hippocampus, and head size as reported and by the registration."""
     volumes = [anatomy.volumes[f"hippocampus_{side}_mm3"] for side in ("left", "right")]
     return np.array([*volumes, anatomy.quality["head_size_mm3"], scaled_head_mm3(anatomy.affine)])
+
+
+def stripped_head_sizes(image, clean):
+    """The change in head size when the head is stripped by its brain mask, and by one that is wider."""
+    masks = (within(values(clean.mask) > 0, mm, voxel_sizes(image.affine)) for mm in (0, 3.2))
+    return [outcome(stripped(image, mask), clean)[1][2] for mask in masks]
 
 
 def outcome(image, clean):
@@ -84,6 +91,7 @@ def is_right(kind, said, change):
 etiv = pd.read_csv(DATA / "oasis-heads/participants.tsv", sep="\t", index_col=0).etiv * 1000
 dlmuse = pd.read_csv(DATA / "tables/ixi_dlmuse_volumes.tsv", sep="\t", index_col=0).intracranial
 ixi = []
+stripping = []
 real, errors, right, waiting = [], [], defaultdict(list), set(PEOPLE)
 for scan in sorted(path for path in DATA.glob("*/sub-*/**/*_T1w.nii.gz") if "slabs" not in str(path)):
     person, image = scan.name.split("_")[0], to_ras(load_image(scan))
@@ -91,6 +99,7 @@ for scan in sorted(path for path in DATA.glob("*/sub-*/**/*_T1w.nii.gz") if "sla
     real.append(clean.quality)
     if person in etiv:
         errors.append(sizes(clean)[2:] / etiv[person] - 1)
+        stripping.append(stripped_head_sizes(image, clean))
     if person in dlmuse:
         ixi.append([dlmuse[person], *sizes(clean)[2:]])
     if person[4:] in waiting:
@@ -99,18 +108,20 @@ for scan in sorted(path for path in DATA.glob("*/sub-*/**/*_T1w.nii.gz") if "sla
         for kind, name, make in faults(image, values(clean.mask) > 0, medial):
             said, change = outcome(make(), clean)
             right[kind].append(is_right(kind, said, change))
-            changes = "left {:+.1%} right {:+.1%} head {:+.1%} brain {:+.1%}".format(*change)
+            changes = "left {:+.1%} right {:+.1%} head {:+.1%} registration {:+.1%}".format(*change)
             print(f"{person} {kind}, {name}: {changes}  {said}", flush=True)
 
 real = pd.DataFrame(real)
 print(real.select_dtypes("number").agg(["min", "max"]).T.round(3))
-print("head size against eTIV, by skull and by brain:", np.round(np.transpose(errors), 3), sep="\n")
+print("head size against eTIV, by skull and by registration:", np.round(np.transpose(errors), 3), sep="\n")
+print("its change on stripping, by the mask and 3 mm wider:", np.round(np.transpose(stripping), 3), sep="\n")
 print("against DLMUSE on IXI, r:", np.corrcoef(np.transpose(ixi))[0, 1:].round(3))
 print("and the median ratio:", np.median(np.array(ixi)[:, 1:] / np.array(ixi)[:, :1], axis=0).round(3))
 flags = real.reindex(columns=["flags"])["flags"].dropna().astype(str)
 faulted = sum(not flag.startswith("thick slices") for flag in flags)
 verdict(f"{faulted} of {len(real)} real scans are flagged for a fault, at most 3%", faulted <= 0.03 * len(real))
 verdict("head size is within 8% of eTIV", abs(np.array(errors)[:, 0]).max() < 0.08)
+verdict("stripping changes head size by under 10%", abs(np.array(stripping)).max() < 0.1)
 for kind, each in right.items():
     verdict(f"{kind}: {sum(each)} of {len(each)} are handled rightly", all(each))
 finish()

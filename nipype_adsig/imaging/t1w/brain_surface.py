@@ -20,8 +20,14 @@ SCALP_DEPTHS_MM = np.arange(8.0, 21.0, 2.0)
 # As a share of white matter's brightness.
 SCALP_ABOVE = 0.3
 VOXEL_MM = 2.5
+# Eroding by this cuts the brain loose from dura and marrow.
+EROSION_MM = 5.0
+# Growing back further depends less on the contrast, but takes in more of what a loose stripping left.
+REGROWTH_MM = 9.0
+# Closing by this bridges the sulci of an atrophied brain.
+CLOSING_MM = 10.0
 # Around the template's brain, with room for the closing.
-_GRID = Grid.box((-86, -122, -84), (86, 88, 96), VOXEL_MM)
+_GRID = Grid.box((-88, -123, -86), (88, 90, 98), VOXEL_MM)
 
 
 def is_stripped(small: nib.Nifti1Image, affine: np.ndarray, white: float) -> bool:
@@ -48,9 +54,10 @@ def _envelope(small: nib.Nifti1Image, affine: np.ndarray, levels: Levels) -> nib
     # In a weak contrast, the thin gyri of a coarse scan are much darker than deep grey matter.
     darkest = min(0.7 * levels.grey, 0.5 * levels.white)
     tissue = (data > darkest) & (data < 1.3 * levels.white)
-    core = largest_component(~within(~tissue, 5 / VOXEL_MM))
-    brain = tissue & within(core, 7.5 / VOXEL_MM)
-    outside = largest_component(within(~within(brain, 7.5 / VOXEL_MM), 7.5 / VOXEL_MM))
+    core = largest_component(~within(~tissue, EROSION_MM / VOXEL_MM))
+    brain = tissue & within(core, REGROWTH_MM / VOXEL_MM)
+    closing = CLOSING_MM / VOXEL_MM
+    outside = largest_component(within(~within(brain, closing), closing))
     return smooth(grid.image((~outside).astype(np.float32)), 3.0)
 
 
