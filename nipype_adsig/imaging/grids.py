@@ -166,12 +166,12 @@ def resample(image: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "gr
     )
 
 
-def resample_mask(mask: nib.Nifti1Image, grid: Grid, order: int = 1) -> np.ndarray:
+def resample_mask(mask: nib.Nifti1Image, grid: Grid, order: int = 1, mode: str = "constant") -> np.ndarray:
     """Where a mask is above a half on ``grid``. Only the box around it is computed, which saves most of the time."""
     found = np.zeros(grid.shape, bool)
     box = grid.box_around(Grid.of(mask).part(bounds(values(mask) > 0)))
     if found[box].size:
-        found[box] = resample(mask, grid.part(box), order, "constant") > 0.5
+        found[box] = resample(mask, grid.part(box), order, mode) > 0.5
     return found
 
 

@@ -12,10 +12,10 @@ from nipype_adsig.errors import UnusableScanError
 from nipype_adsig.imaging.gate import Quality, judge, rounded
 from nipype_adsig.imaging.grids import (
     Grid,
-    bounds,
     from_ras,
     largest_component,
     resample,
+    resample_mask,
     sample,
     shrink,
     smooth,
@@ -117,8 +117,4 @@ def mask_brain(image: nib.Nifti1Image, affine: np.ndarray) -> np.ndarray:
     filled = grid.moved(affine).image(~largest_component(~(closed | brain)))
     # Turning is the slow part of resampling, so it is done on coarse voxels.
     coarse = Grid.of(small)
-    soft = resample(filled, coarse)
-    box = Grid.of(image).box_around(coarse.part(bounds(soft > 0.5)))
-    mask = np.zeros(image.shape, bool)
-    mask[box] = resample(coarse.image(soft), Grid.of(image).part(box), mode="nearest") > 0.5
-    return mask
+    return resample_mask(coarse.image(resample(filled, coarse)), Grid.of(image), mode="nearest")
